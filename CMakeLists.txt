@@ -1,0 +1,64 @@
+cmake_minimum_required(VERSION 3.22)
+project(tessera VERSION 0.1.0 LANGUAGES C CXX)
+
+set(TESSERA_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+option(TESSERA_TESTS "Build the tests" ON)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_compile_definitions(_GNU_SOURCE TESSERA_VERSION="${PROJECT_VERSION}")
+# Callbacks must take parameters that they may not need.
+add_compile_options(-Wall -Wextra -Werror -Wshadow -Wformat=2 -Wvla -Wno-unused-parameter
+                    $<$<COMPILE_LANGUAGE:C>:-Wmissing-prototypes>)
+add_link_options(-Wl,--as-needed)
+if(TESSERA_SANITIZE)
+  add_compile_options(-fsanitize=${TESSERA_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer -O1 -g1)
+  add_link_options(-fsanitize=${TESSERA_SANITIZE})
+elseif(NOT CMAKE_BUILD_TYPE)
+  add_compile_options(-O2 -g1)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+foreach(package glib-2.0 grpc jansson jemalloc libedit libisal libprotobuf-c libxxhash libzstd re2
+                snappy)
+  pkg_check_modules(${package} REQUIRED QUIET IMPORTED_TARGET ${package})
+endforeach()
+
+include(GNUInstallDirs)
+include(cmake/folder.cmake)
+
+# A folder may use only folders above it.
+tessera_folder(base USES PkgConfig::glib-2.0 PkgConfig::libisal Threads::Threads m)
+tessera_folder(proto USES base PkgConfig::libprotobuf-c)
+tessera_folder(security USES base)
+tessera_folder(rpc USES proto security PRIVATELY PkgConfig::grpc)
+tessera_folder(meta USES proto PRIVATELY leveldb)
+tessera_folder(dfs USES rpc meta)
+tessera_folder(storage USES proto PRIVATELY PkgConfig::snappy PkgConfig::libzstd PkgConfig::re2)
+tessera_folder(regionserver USES dfs storage)
+tessera_folder(master USES dfs)
+tessera_folder(client USES rpc)
+tessera_folder(gateway USES client)
+tessera_folder(bulk USES dfs storage client PRIVATELY PkgConfig::snappy csv)
+tessera_folder(mapreduce USES bulk master PRIVATELY PkgConfig::snappy)
+tessera_folder(cli USES regionserver master client gateway bulk mapreduce PkgConfig::jansson
+               PRIVATELY PkgConfig::libedit)
+
+foreach(folder proto client gateway cli examples)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(TESSERA_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,78 @@
+#include "base/text.h"
+
+#include <glib.h>
+
+enum { MESSAGE_BYTES_MAX = 200 };
+
+void tess_put_escaped(tess_buf *buf, tess_slice bytes) {
+    static const uint8_t hex[] = "0123456789ABCDEF";
+    for (size_t i = 0; i < bytes.len; i++) {
+        uint8_t byte = bytes.ptr[i];
+        if (byte >= 0x20 && byte <= 0x7e && byte != '\\') {
+            tess_put_u8(buf, byte);
+        } else {
+            uint8_t escape[] = {'\\', 'x', hex[byte >> 4], hex[byte & 15]};
+            tess_put(buf, tess_slice_of(escape, sizeof escape));
+        }
+    }
+}
+
+char *tess_escaped(tess_slice bytes) {
+    tess_buf text = {0};
+    tess_put_escaped(&text, tess_slice_of(bytes.ptr, MIN(bytes.len, MESSAGE_BYTES_MAX)));
+    if (bytes.len > MESSAGE_BYTES_MAX) tess_put(&text, tess_str("..."));
+    tess_put_u8(&text, 0);
+    return (char *)text.ptr;
+}
+
+static tess_status not_a(const char *text, const char *expected) {
+    g_autofree char *shown = tess_escaped(tess_str(text));
+    return tess_error(TESS_INVALID, "\"%s\" is not %s", shown, expected);
+}
+
+tess_status tess_parse_count(const char *text, uint64_t *out) {
+    if (g_ascii_string_to_unsigned(text, 10, 0, INT64_MAX, out, NULL)) return TESS_SUCCESS;
+    return not_a(text, "a whole number");
+}
+
+typedef struct {
+    const char *name;
+    uint64_t factor;
+} unit;
+
+static bool parse_with_unit(const char *text, const unit *units, size_t n_units, uint64_t *out) {
+    char *suffix;
+    double number = g_ascii_strtod(text, &suffix);
+    if (!g_ascii_isdigit(text[0]) || suffix != text + strspn(text, "0123456789.")) return false;
+    suffix += strspn(suffix, " ");
+    for (size_t i = 0; i < n_units; i++) {
+        if (g_ascii_strcasecmp(suffix, units[i].name) != 0) continue;
+        number *= (double)units[i].factor;
+        if (number >= 0x1p53) return false;
+        *out = (uint64_t)number;
+        return true;
+    }
+    return false;
+}
+
+tess_status tess_parse_size(const char *text, uint64_t *bytes) {
+    static const unit units[] = {{"", 1},           {"B", 1},           {"K", 1UL << 10},
+                                 {"KB", 1UL << 10}, {"KiB", 1UL << 10}, {"M", 1UL << 20},
+                                 {"MB", 1UL << 20}, {"MiB", 1UL << 20}, {"G", 1UL << 30},
+                                 {"GB", 1UL << 30}, {"GiB", 1UL << 30}, {"T", 1UL << 40},
+                                 {"TB", 1UL << 40}, {"TiB", 1UL << 40}};
+    if (parse_with_unit(text, units, G_N_ELEMENTS(units), bytes)) return TESS_SUCCESS;
+    return not_a(text, "a size, such as 64MiB");
+}
+
+tess_status tess_parse_duration(const char *text, uint64_t *ms) {
+    static const unit units[] = {{"ms", 1},      {"s", 1000},    {"m", 60000},
+                                 {"min", 60000}, {"h", 3600000}, {"d", 86400000}};
+    if (strcmp(text, "0") == 0) text = "0s";
+    if (parse_with_unit(text, units, G_N_ELEMENTS(units), ms)) return TESS_SUCCESS;
+    return not_a(text, "a time, such as 2s or 200ms");
+}
+
+char *tess_format_size(uint64_t bytes) {
+    return g_format_size_full(bytes, G_FORMAT_SIZE_IEC_UNITS);
+}

@@ -1,0 +1,16 @@
+/* Bytes, sizes and durations as people read and type them. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Keeps bytes 0x20 to 0x7E, except backslash, and writes the rest as \xNN. */
+void tess_put_escaped(tess_buf *buf, tess_slice bytes);
+/* The same for a message: cut short with "..." when long. The caller frees it with g_free. */
+char *tess_escaped(tess_slice bytes);
+
+TESS_CHECKED tess_status tess_parse_count(const char *text, uint64_t *out);
+/* "4096", "64MiB", "1.5g". K, M, G and T are powers of 1024, with or without "B" or "iB". */
+TESS_CHECKED tess_status tess_parse_size(const char *text, uint64_t *bytes);
+/* "200ms", "2s", "5m", "1h", "7d". Only 0 may go without a unit. */
+TESS_CHECKED tess_status tess_parse_duration(const char *text, uint64_t *ms);
+char *tess_format_size(uint64_t bytes); /* "1.5 MiB". The caller frees it with g_free. */

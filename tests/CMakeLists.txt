@@ -1,0 +1,45 @@
+# tests/FOLDER/NAME_test.c is the program FOLDER_NAME_test. It is linked with the code of FOLDER, the
+# other sources of tests/FOLDER, and tests/support.
+pkg_check_modules(cmocka REQUIRED QUIET IMPORTED_TARGET cmocka)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(test_support PUBLIC TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(test_support PUBLIC base PkgConfig::cmocka)
+
+function(tessera_tests folder)
+  file(GLOB tests CONFIGURE_DEPENDS ${folder}/*_test.c)
+  file(GLOB helpers CONFIGURE_DEPENDS ${folder}/*.c)
+  list(FILTER helpers EXCLUDE REGEX "_test\\.c$")
+  set(libraries ${ARGN} test_support)
+  if(helpers)
+    add_library(${folder}_test_helpers STATIC ${helpers})
+    target_link_libraries(${folder}_test_helpers PUBLIC ${libraries})
+    list(PREPEND libraries ${folder}_test_helpers)
+  endif()
+  foreach(source ${tests})
+    get_filename_component(stem ${source} NAME_WE)
+    add_executable(${folder}_${stem} ${source})
+    target_link_libraries(${folder}_${stem} ${libraries})
+    add_test(NAME ${folder}_${stem} COMMAND ${folder}_${stem})
+    # GLib's own allocator would hide leaks from the sanitizers.
+    set_tests_properties(${folder}_${stem} PROPERTIES TIMEOUT 300 ENVIRONMENT G_SLICE=always-malloc)
+  endforeach()
+endfunction()
+
+foreach(folder base proto security rpc meta dfs storage regionserver master client gateway bulk
+               mapreduce cli)
+  tessera_tests(${folder} ${folder})
+endforeach()
+tessera_tests(log dfs)
+tessera_tests(cluster cli)
+
+# Programs that the end-to-end tests run.
+file(GLOB programs CONFIGURE_DEPENDS programs/*.c)
+foreach(source ${programs})
+  get_filename_component(stem ${source} NAME_WE)
+  add_executable(${stem} ${source})
+  target_link_libraries(${stem} cli test_support)
+endforeach()
