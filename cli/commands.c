@@ -1,0 +1,21 @@
+#include "cli/commands.h"
+
+#include <locale.h>
+#include <stdio.h>
+
+static int print_version(tess_invocation *call) {
+    puts("tessera " TESSERA_VERSION);
+    return tess_cli_finish(call, TESS_SUCCESS);
+}
+
+static const tess_command commands[] = {
+    {"version", "Print the version", print_version},
+    {0},
+};
+
+int tess_cli_main(const tess_platform *platform, int argc, char **argv) {
+    setlocale(LC_CTYPE, ""); /* For help and line editing. Numbers and order stay the same. */
+    tess_invocation call = {
+        .platform = platform, .args = argv, .n_args = (size_t)argc, .name = "tessera"};
+    return tess_cli_dispatch(&call, commands, "tessera start --dir data");
+}

@@ -1,0 +1,16 @@
+/* The top-level commands, each in a file or folder of its own. */
+#pragma once
+
+#include "cli/cli.h"
+
+int tess_command_start(tess_invocation *call);
+int tess_command_master(tess_invocation *call);
+int tess_command_node(tess_invocation *call);
+int tess_command_status(tess_invocation *call);
+int tess_command_regions(tess_invocation *call);
+int tess_command_shell(tess_invocation *call);
+int tess_command_import(tess_invocation *call);
+int tess_command_fs(tess_invocation *call);
+int tess_command_job(tess_invocation *call);
+int tess_command_task(tess_invocation *call);
+int tess_command_bench(tess_invocation *call);

@@ -1,0 +1,51 @@
+/* The master's side of the file system: nodes, files, their blocks and where those are, and paths.
+ * It alone deletes files: once nothing has referred to one for `delete_delay`.
+ *
+ * Ownership: borrows all that its config points to. Stop `server` before freeing it.
+ * Threads:   every call but start and free needs the metadata lock. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/settings.h"
+#include "meta/meta.h"
+#include "rpc/rpc.h"
+
+typedef struct tess_namespace tess_namespace;
+
+/* What every part of a master is built on. */
+typedef struct {
+    tess_meta *meta;
+    tess_rpc *rpc;
+    tess_rpc_server *server; /* Not yet started. */
+    const tess_settings *settings;
+    const tess_clock *clock;
+} tess_master_env;
+
+/* Deletes nothing until `server` is started and a node has reported, by when every other part of
+ * the master has loaded its records and so taken its references. */
+TESS_CHECKED tess_status tess_namespace_start(const tess_master_env *env, tess_namespace **out);
+void tess_namespace_free(tess_namespace *names); /* Accepts NULL. */
+
+/* Before committing a record that refers to a file: fails unless it exists and is closed. */
+TESS_CHECKED tess_status tess_namespace_check_file(tess_namespace *names, uint64_t file_id);
+/* For watchers: counts are kept in memory only, and so follow the records that refer to files.
+ * The first reference ends the file's dependence on its hold. */
+void tess_namespace_ref(tess_namespace *names, uint64_t file_id);
+void tess_namespace_unref(tess_namespace *names, uint64_t file_id);
+
+/* A hold that needs no renewing, for the files that a job's tasks write. `hold_id` is from
+ * tess_meta_new_id. Also kept in memory only. */
+void tess_namespace_hold(tess_namespace *names, uint64_t hold_id);
+void tess_namespace_release(tess_namespace *names, uint64_t hold_id);
+
+typedef struct {
+    uint64_t id; /* Kept in the node's directory, so a node that returns empty is a new one. */
+    const char *address, *rack;
+    bool live; /* It has reported its blocks to this master, and was heard from lately. */
+    uint64_t used_bytes, free_bytes;
+} tess_node_info;
+
+/* Every node ever known, as tess_node_info. The caller frees the array; the strings are lent while
+ * the lock is held. A node whose address another has taken is left out. */
+GArray *tess_namespace_nodes(tess_namespace *names);
+bool tess_namespace_node(tess_namespace *names, uint64_t node_id, tess_node_info *out);

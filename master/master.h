@@ -1,0 +1,38 @@
+/* master/ keeps the catalog of tables and regions, and sees to it that each region has one owner.
+ *
+ * A region's owner changes its record (a flush, a compaction) by a commit that is conditional on
+ * its epoch. Everything else that changes a region (a load, a new schema, dropped rows) first has
+ * its owner flush and give it up, then edits the idle record, then hands it out again. A crash at
+ * any point leaves only regions without owners, which is what assignment mends anyway.
+ *
+ * Ownership: borrows its arguments. Interrupt it, stop the env's server, and then free it.
+ * Threads:   any thread may call, without the metadata lock. */
+#pragma once
+
+#include "dfs/log_registry.h"
+#include "proto/catalog.pb-c.h"
+
+typedef struct tess_master tess_master;
+
+/* Adds its methods to the env's server. */
+TESS_CHECKED tess_status tess_master_start(const tess_master_env *env, tess_namespace *names,
+                                           tess_log_registry *logs, tess_master **out);
+void tess_master_interrupt(tess_master *master); /* Fails every call that is waiting for nodes. */
+void tess_master_free(tess_master *master);      /* Accepts NULL. */
+
+/* Runs under the metadata lock. Takes a snapshot that is lent for the call; to keep its files,
+ * commit a record whose watcher refers to them. */
+typedef tess_status (*tess_snapshot_fn)(void *context, const Tess__Snapshot *snapshot);
+/* Flushes the table, so that the snapshot has every write acknowledged before this call. */
+TESS_CHECKED tess_status tess_master_snapshot(tess_master *master, const char *table,
+                                              tess_snapshot_fn fn, void *context);
+
+/* Runs under the metadata lock, just before a commit. Adds to it, or vetoes it by failing. */
+typedef tess_status (*tess_rider_fn)(void *context, tess_txn *txn);
+/* The Adopt method, with the caller's own changes in the same transaction. `rider` may be NULL. */
+TESS_CHECKED tess_status tess_master_adopt(tess_master *master, const Tess__AdoptRequest *request,
+                                           tess_rider_fn rider, void *context);
+
+/* Under the metadata lock: where a table's regions are. The caller frees the message. */
+TESS_CHECKED tess_status tess_master_locate(tess_master *master, const char *table,
+                                            Tess__TableLocations **out);

@@ -1,0 +1,30 @@
+/* Calls to whichever master leads, found from the address of any node or master.
+ * Ownership: borrows `rpc`. Threads: any but a loop; free follows every other call. */
+#pragma once
+
+#include "base/settings.h"
+#include "rpc/service.h"
+
+typedef struct tess_master_link tess_master_link;
+
+/* `seeds` is "HOST:PORT[,HOST:PORT...]". Nothing is contacted yet. */
+TESS_CHECKED tess_status tess_master_link_new(tess_rpc *rpc, const char *seeds,
+                                              tess_master_link **out);
+void tess_master_link_free(tess_master_link *link); /* Accepts NULL. */
+tess_rpc *tess_master_link_rpc(const tess_master_link *link);
+const char *tess_master_link_seeds(const tess_master_link *link);
+
+/* Succeeds as soon as any seed answers; otherwise says at once that there is no cluster. */
+TESS_CHECKED tess_status tess_master_link_probe(tess_master_link *link);
+
+/* As tess_rpc_invoke, but repeats the request after TESS_UNAVAILABLE until the time is up.
+ * So every method of a master must be safe to repeat. */
+TESS_CHECKED tess_status tess_master_call(tess_master_link *link, tess_method method,
+                                          const void *request, int64_t timeout_ms, void *reply);
+
+/* Overwrites the cluster-wide part of `settings` with the master's. */
+TESS_CHECKED tess_status tess_master_link_settings(tess_master_link *link, int64_t timeout_ms,
+                                                   tess_settings *settings);
+
+/* Makes calls in progress, and all later ones, fail with TESS_CANCELLED. For shutting down. */
+void tess_master_link_cancel(tess_master_link *link);

@@ -1,0 +1,33 @@
+/* Blocking calls to the services of proto/'s .proto files.
+ * Threads: any thread but a loop may call. Handlers run on their service's own pool, and may block.
+ * Failure: after TESS_UNAVAILABLE or TESS_TIMEOUT the handler may or may not have run. */
+#pragma once
+
+#include "proto/proto.h"
+#include "rpc/rpc.h"
+
+typedef struct {
+    const ProtobufCServiceDescriptor *service;
+    const char *name;
+} tess_method;
+
+/* TESS_METHOD(catalog, "GetTable") */
+#define TESS_METHOD(service, name) ((tess_method){&tess__##service##__descriptor, (name)})
+
+/* `reply` is the address of a pointer to the method's reply type, or NULL to discard the reply.
+ * On success the caller frees the reply with tess_message_free. */
+TESS_CHECKED tess_status tess_rpc_invoke(tess_rpc *rpc, const char *address, tess_method method,
+                                         const void *request, int64_t timeout_ms, void *reply);
+
+/* `request` is of the method's type. The handler packs its reply into `reply` with
+ * tess_message_pack, or leaves that empty for a message with no field set. */
+typedef tess_status (*tess_handler_fn)(void *context, const void *request, tess_buf *reply);
+
+typedef struct {
+    const char *name;
+    tess_handler_fn fn;
+} tess_handler;
+
+/* `handlers` has one for each method, and ends with a zeroed one. */
+void tess_rpc_server_add_service(tess_rpc_server *server, const ProtobufCServiceDescriptor *service,
+                                 const tess_handler *handlers, void *context, size_t threads_max);

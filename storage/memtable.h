@@ -1,0 +1,25 @@
+/* A region's recent edits, sorted, in memory.
+ *
+ * An edit is entered at once but published only when it is durable. Ordinary reads see what is
+ * published; reads on behalf of a write see all that is entered.
+ *
+ * Ownership: reference-counted. Threads: one thread at a time adds, and one at a time publishes;
+ *            any number read meanwhile, without locks. */
+#pragma once
+
+#include "storage/storage.h"
+
+typedef struct tess_memtable tess_memtable;
+
+tess_memtable *tess_memtable_new(void); /* Small and cheap until it is filled. */
+tess_memtable *tess_memtable_ref(tess_memtable *memtable);
+void tess_memtable_unref(tess_memtable *memtable); /* Accepts NULL. */
+
+/* Copies in one row's packed edits, to be applied in order, and returns a number for the whole,
+ * which rises with each call. The caller has checked that they decode, and are results with family
+ * ids. */
+uint64_t tess_memtable_add(tess_memtable *memtable, tess_slice row, tess_slice edits);
+void tess_memtable_publish(tess_memtable *memtable, uint64_t through_number);
+
+size_t tess_memtable_bytes(const tess_memtable *memtable); /* All its heap; 0 while it is empty. */
+bool tess_memtable_has_family(const tess_memtable *memtable, uint32_t family_id);

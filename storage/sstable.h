@@ -1,0 +1,31 @@
+/* An immutable file of one family's cells and deletes, in order. docs/formats.md has the layout.
+ * A file names neither its table nor its family, so any region can adopt or share it. */
+#pragma once
+
+#include "base/io.h"
+#include "storage/storage.h"
+
+/* Decoded blocks of any number of files, within a budget. Thread-safe. */
+typedef struct tess_block_cache tess_block_cache;
+tess_block_cache *tess_block_cache_new(size_t capacity_bytes);
+void tess_block_cache_free(tess_block_cache *cache); /* After its files. Accepts NULL. */
+
+typedef struct tess_sstable tess_sstable; /* Reference-counted and thread-safe. */
+
+/* Takes `source`, even on failure. `file_id` names the file in the cache, which may be NULL. */
+TESS_CHECKED tess_status tess_sstable_open(tess_source *source, uint64_t file_id,
+                                           tess_block_cache *cache, tess_sstable **out);
+tess_sstable *tess_sstable_ref(tess_sstable *table);
+void tess_sstable_unref(tess_sstable *table);             /* Accepts NULL. */
+tess_range tess_sstable_range(const tess_sstable *table); /* The tightest that holds its rows. */
+
+/* Writes a file from cells that are already sorted, in bounded memory. One thread at a time. */
+typedef struct tess_sstable_writer tess_sstable_writer;
+
+tess_sstable_writer *tess_sstable_writer_new(tess_sink *sink, Tess__Codec codec);
+/* Rows ascend; within one, qualifiers ascend; within one, timestamps strictly descend. */
+TESS_CHECKED tess_status tess_sstable_put(tess_sstable_writer *writer, tess_slice row,
+                                          tess_slice qualifier, int64_t timestamp_us,
+                                          tess_slice value);
+TESS_CHECKED tess_status tess_sstable_finish(tess_sstable_writer *writer);
+void tess_sstable_writer_free(tess_sstable_writer *writer); /* Accepts NULL. */

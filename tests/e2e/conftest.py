@@ -1,0 +1,18 @@
+"""Fixtures that run real Tessera processes. TESSERA_BUILD names the build directory."""
+
+import pytest
+from harness import Cluster
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """A master and three nodes, shared by a module's tests, which use tables of their own."""
+    with Cluster(tmp_path_factory.mktemp("cluster"), nodes=3) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def embedded(tmp_path_factory):
+    """The default `tessera start`, shared likewise."""
+    with Cluster(tmp_path_factory.mktemp("embedded")) as running:
+        yield running

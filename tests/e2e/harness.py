@@ -1,0 +1,164 @@
+"""Starts, kills and talks to Tessera's processes."""
+
+import json
+import os
+import random
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("TESSERA_BUILD", ROOT / "build")).resolve()
+TESSERA = BUILD / "tessera"
+
+
+def free_ports(count):
+    """The first of `count` free ports in a row, below those that the kernel gives to clients."""
+    while True:
+        first = random.SystemRandom().randrange(10000, 32000)
+        try:
+            for port in range(first, first + count):
+                socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            continue
+        return first
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.05)
+    return result
+
+
+def tessera(*args, check=True, stdin=None, timeout=300):
+    """Runs a command. Its output is text, in which any bytes survive."""
+    result = subprocess.run(
+        [TESSERA, *map(str, args)],
+        input=stdin or "",
+        capture_output=True,
+        encoding="utf-8",
+        errors="surrogateescape",
+        timeout=timeout,
+    )
+    assert not check or result.returncode == 0, result.stderr
+    return result
+
+
+class Server:
+    """One server process, which can be started again with the same arguments."""
+
+    def __init__(self, *args, program=TESSERA):
+        self.command = [program, *map(str, args)]
+        self.process = None
+
+    def launch(self):
+        self.process = subprocess.Popen(self.command, stdout=subprocess.PIPE, text=True)
+
+    def wait_ready(self):
+        assert select.select([self.process.stdout], [], [], 60)[0], "the server is not ready"
+        assert self.process.stdout.readline().startswith("ready")
+
+    def start(self):
+        self.launch()
+        self.wait_ready()
+
+    def running(self):
+        return self.process is not None and self.process.poll() is None
+
+    def signal(self, number):
+        self.process.send_signal(number)
+
+    def wait(self):
+        try:
+            return self.process.wait(60)
+        finally:
+            self.process.kill()
+            self.process.stdout.close()
+
+    def kill(self):
+        self.process.kill()
+        self.wait()
+
+    def stop(self):
+        self.signal(signal.SIGTERM)
+        assert self.wait() == 0
+
+
+class Cluster:
+    """`tessera start` or, given `nodes`, a master process and that many node processes."""
+
+    def __init__(self, directory, nodes=None, program=TESSERA, memory="512MiB", **settings):
+        self.directory = directory = Path(directory)
+        port = free_ports((nodes or 0) + 1)
+        self.addresses = [f"127.0.0.1:{port + i}" for i in range(nodes or 1)]
+        self.address = ",".join(self.addresses)
+        own = [f"--set=memory={memory}"]
+        shared = [f"--set={name}={value}" for name, value in settings.items()]
+
+        def server(role, name, address, *more):
+            where = ["--dir", directory / name, "--listen", address]
+            return Server(role, *where, *own, *more, program=program)
+
+        if nodes is None:
+            self.master = server("start", "data", self.address, *shared)
+            self.nodes = self.servers = [self.master]
+            return
+        master = f"127.0.0.1:{port + nodes}"
+        self.master = server(
+            "master", "master", master, f"--set=replication={min(nodes, 3)}", *shared
+        )
+        self.nodes = [
+            server("node", f"node{i}", address, "--master", master)
+            for i, address in enumerate(self.addresses)
+        ]
+        self.servers = [self.master, *self.nodes]
+
+    def start(self):
+        stopped = [server for server in self.servers if not server.running()]
+        for server in stopped:
+            server.launch()
+        for server in stopped:
+            server.wait_ready()
+
+    def end(self, number):
+        """Signals every running process at once, and gives their exit codes."""
+        running = [server for server in self.servers if server.running()]
+        for server in running:
+            server.signal(number)
+        return [server.wait() for server in running]
+
+    def kill(self):
+        self.end(signal.SIGKILL)
+
+    def stop(self):
+        assert not any(self.end(signal.SIGTERM))
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def __exit__(self, error, *_):
+        if error:
+            self.kill()
+        else:
+            self.stop()
+            shutil.rmtree(self.directory)
+
+    def run(self, *args, **options):
+        return tessera(*args, "--cluster", self.address, **options)
+
+    def json(self, *args):
+        return json.loads(self.run(*args, "--json").stdout)
+
+    def shell(self, script, **options):
+        return self.run("shell", "-n", stdin=script, **options)
