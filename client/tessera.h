@@ -107,25 +107,78 @@ TESSERA_API void tessera_row_free(tessera_row *row);
 
 /* ---- Filters ----
  * A filter maps a row's cells to other cells, on the server; a row left with none is not returned.
- * NULL passes everything. Filters that take other filters take ownership of them. A bad filter is
- * reported by the call that uses it. Patterns are RE2, on bytes, and must match the whole subject.
+ * NULL passes everything, as a member or a branch too. Filters that take other filters take
+ * ownership of them. A bad filter is reported by the call that uses it, whatever the table holds.
  */
 
 typedef struct tessera_filter tessera_filter;
+TESSERA_API tessera_filter *tessera_filter_copy(const tessera_filter *filter);
 TESSERA_API void tessera_filter_free(tessera_filter *filter);
 
 TESSERA_API tessera_filter *tessera_filter_pass_all(void);
 TESSERA_API tessera_filter *tessera_filter_block_all(void);
+
+typedef enum {
+    TESSERA_FIELD_KEY, /* Passes the whole row, or none of it. */
+    TESSERA_FIELD_FAMILY,
+    TESSERA_FIELD_QUALIFIER,
+    TESSERA_FIELD_VALUE
+} tessera_field;
+
+typedef enum { TESSERA_UNBOUNDED, TESSERA_CLOSED, TESSERA_OPEN } tessera_bound_kind;
+
+typedef struct { /* Zero is no bound. A closed bound includes its bytes; an open one does not. */
+    tessera_bound_kind kind;
+    tessera_bytes bytes;
+} tessera_bound;
+
+/* The cells whose field is, starts with, lies between or matches these bytes. */
+TESSERA_API tessera_filter *tessera_filter_equals(tessera_field field, tessera_bytes bytes);
+TESSERA_API tessera_filter *tessera_filter_prefix(tessera_field field, tessera_bytes prefix);
+TESSERA_API tessera_filter *tessera_filter_range(tessera_field field, tessera_bound low,
+                                                 tessera_bound high);
+/* RE2, on bytes. It must match the whole field; `.` is any byte but newline, and `\C` any byte. */
+TESSERA_API tessera_filter *tessera_filter_regex(tessera_field field, tessera_bytes pattern);
+
+/* With these three, a family that the table lacks is TESSERA_NOT_FOUND. */
 TESSERA_API tessera_filter *tessera_filter_family(const char *family);
 TESSERA_API tessera_filter *tessera_filter_column(const char *family, tessera_bytes qualifier);
+TESSERA_API tessera_filter *tessera_filter_column_range(const char *family, tessera_bound low,
+                                                        tessera_bound high);
+
+/* start_us <= timestamp < end_us. For no end, pass TESSERA_END_OF_TIME. */
 TESSERA_API tessera_filter *tessera_filter_time_range(int64_t start_us, int64_t end_us);
+/* The values that are as long as `mask`, and have all of its bits set. */
+TESSERA_API tessera_filter *tessera_filter_value_bitmask(tessera_bytes mask);
+/* Each row with this probability, which lies strictly between 0 and 1. */
+TESSERA_API tessera_filter *tessera_filter_row_sample(double probability);
+
+/* A limit is from 1, and an offset from 0, to INT64_MAX. They count the cells that reach them. */
 TESSERA_API tessera_filter *tessera_filter_cells_per_column(uint64_t limit); /* The newest. */
+TESSERA_API tessera_filter *tessera_filter_cells_per_row(uint64_t limit);    /* The first. */
+TESSERA_API tessera_filter *tessera_filter_skip_cells(uint64_t offset);      /* Of each row. */
+
 TESSERA_API tessera_filter *tessera_filter_strip_values(void);
-/* Each member gets the output of the one before. */
+/* 1 to 15 lower-case letters, digits and '-'. Only one member of a chain may hold a label. */
+TESSERA_API tessera_filter *tessera_filter_label(tessera_bytes label);
+
+/* Each member gets the output of the one before. With no members, it passes everything. */
 TESSERA_API tessera_filter *tessera_filter_chain(tessera_filter *const *members, size_t count);
 /* The cells that any member passes, once each. */
 TESSERA_API tessera_filter *tessera_filter_union(tessera_filter *const *members, size_t count);
-/* From HBase's filter language, such as "PrefixFilter('a') AND KeyOnlyFilter()". */
+/* The output of every member, in cell order: a cell that two members pass appears twice. */
+TESSERA_API tessera_filter *tessera_filter_interleave(tessera_filter *const *members, size_t count);
+/* Applies `then` to a row of which `predicate` yields a cell, and `otherwise` to any other. For a
+ * branch that gives nothing, pass tessera_filter_block_all(). */
+TESSERA_API tessera_filter *tessera_filter_condition(tessera_filter *predicate,
+                                                     tessera_filter *then,
+                                                     tessera_filter *otherwise);
+/* Sends its input straight to the result, and gives its parent nothing. Not within a condition. */
+TESSERA_API tessera_filter *tessera_filter_sink(void);
+
+/* From HBase's filter language, such as "PrefixFilter('a') AND KeyOnlyFilter()". To combine it with
+ * a scan's other options as HBase does, chain them in this order: the union of the families and
+ * columns, the time range, this filter, and the cells per column. */
 TESSERA_RESULT tessera_filter_parse(tessera_bytes text, tessera_filter **out);
 
 /* ---- Writing ---- */
