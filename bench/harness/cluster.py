@@ -1,0 +1,51 @@
+"""What HBase and Tessera have in common, so that a suite treats them alike."""
+
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from .processes import Servers
+
+
+@dataclass(frozen=True)
+class Shape:
+    nodes: int = 1  # Also the replication.
+    durability: str = "flush"  # Or "fsync".
+    memory_mib: int = 1024  # For each node, or region server.
+
+
+class Cluster(ABC):
+    """Serves inside a `with` block. It creates `directory`, and deletes it afterwards."""
+
+    def __init__(self, directory: Path, shape: Shape) -> None:
+        self.directory = directory
+        self.shape = shape
+        self.servers = Servers(directory)
+
+    def __enter__(self) -> Self:
+        self.directory.mkdir(parents=True)
+        try:
+            self._start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.servers.kill()
+        shutil.rmtree(self.directory)
+
+    @abstractmethod
+    def _start(self) -> None:
+        """Starts the servers, and returns once tables can be created."""
+
+    @abstractmethod
+    def create_tables(self, tables: Sequence[str], family: str, splits: Sequence[str]) -> None:
+        """Creates tables that keep one version, each with a region boundary at every split."""
+
+    @abstractmethod
+    def drop_table(self, table: str) -> None:
+        """Drops a table, with its data."""

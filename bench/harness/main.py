@@ -1,0 +1,84 @@
+"""The command line: `bench/run SUITE [OPTION...]`, or `bench/run` alone for every suite."""
+
+import argparse
+import json
+import signal
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol, TextIO
+
+from . import BenchError, isolation, ycsb
+
+
+class Suite(Protocol):
+    """A module that holds one benchmark. The first line of its docstring is its help."""
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        """Declares the suite's options, each with a default."""
+
+    def prepare(self, options: argparse.Namespace) -> None:
+        """Installs and compiles what is missing. Only this step can reach the network."""
+
+    def run(self, options: argparse.Namespace, scratch: Path, out: TextIO) -> object:
+        """Prints each result to `out` as it arrives, and returns them all in a form for JSON."""
+
+
+SUITES: dict[str, Suite] = {"ycsb": ycsb}
+
+
+def parse(arguments: Sequence[str]) -> dict[str, argparse.Namespace]:
+    """Returns the options of each suite that is to run."""
+    common = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
+    common.add_argument("--quick", action="store_true", help="short runs, to try the harness")
+    common.add_argument("--json", action="store_true", help="JSON on stdout, text on stderr")
+    parser = argparse.ArgumentParser(
+        prog="bench/run",
+        parents=[common],
+        description="Benchmarks Tessera beside its peers. Runs every suite unless one is named.",
+        epilog="example: bench/run ycsb --nodes 3 --durability flush --quick",
+    )
+    commands = parser.add_subparsers(dest="suite", title="suites")
+    for name, suite in SUITES.items():
+        summary = (suite.__doc__ or "").partition("\n")[0]
+        suite.add_options(
+            commands.add_parser(name, parents=[common], help=summary, description=summary)
+        )
+
+    def options(words: Sequence[str]) -> argparse.Namespace:
+        return parser.parse_args(words, argparse.Namespace(quick=False, json=False))
+
+    given = options(arguments)
+    if given.suite:
+        return {given.suite: given}
+    return {name: options([name, *arguments]) for name in SUITES}
+
+
+def run_suites(chosen: dict[str, argparse.Namespace]) -> None:
+    as_json = any(options.json for options in chosen.values())
+    results = {}
+    for name, options in chosen.items():
+        with tempfile.TemporaryDirectory(prefix="tessera-bench-") as scratch:
+            out = sys.stderr if as_json else sys.stdout
+            results[name] = SUITES[name].run(options, Path(scratch), out)
+    if as_json:
+        print(json.dumps(results, indent=2))
+
+
+def main(arguments: Sequence[str]) -> int:
+    chosen = parse(arguments)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwind, to stop the servers.
+    try:
+        for name, options in chosen.items():
+            SUITES[name].prepare(options)
+        if not isolation.is_isolated():
+            isolation.execute_isolated([sys.executable, sys.argv[0], *arguments])
+        run_suites(chosen)
+    except BenchError as error:
+        print(f"bench: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("bench: interrupted", file=sys.stderr)
+        return 1
+    return 0
