@@ -38,7 +38,7 @@ typedef struct {
     const ProtobufCMessageDescriptor *type;
 } tess_record_kind;
 
-/* Runs under the lock. Takes `record`, which is NULL for a deletion. */
+/* Runs under the lock, and may not commit. Takes `record`, which is NULL for a deletion. */
 typedef void (*tess_watch_fn)(void *context, uint64_t id, void *record);
 
 /* Everything from here on needs the lock. */
@@ -46,8 +46,10 @@ typedef void (*tess_watch_fn)(void *context, uint64_t id, void *record);
 /* Tells `fn` of each stored record of the kind, in order of id, and later of each change. */
 TESS_CHECKED tess_status tess_meta_watch(tess_meta *meta, const tess_record_kind *kind,
                                          tess_watch_fn fn, void *context);
+void tess_meta_unwatch(tess_meta *meta, const void *context); /* Ends every watch with it. */
 
-/* Greater than 0 and than every id given before, by any master of the cluster. */
+/* Greater than 0 and than every id given before, by any master of the cluster. That holds while the
+ * store is healthy, so let an id out only after a commit, or a check of tess_meta_health. */
 uint64_t tess_meta_new_id(tess_meta *meta);
 
 /* A list of changes. Watchers hear of them in the order in which they were added. */

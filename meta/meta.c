@@ -1,0 +1,253 @@
+/* Terms, ids, transactions and watchers, on any backend. See docs/formats/metadata.md. */
+#include <inttypes.h>
+#include <stdatomic.h>
+
+#include "base/arena.h"
+#include "base/hash.h"
+#include "base/thread.h"
+#include "meta/backend.h"
+
+#define STATE_KEY "!state"
+enum {
+    FORMAT_VERSION = 1,
+    /* Every commit reserves this many ids ahead, and a new term skips what was reserved. So an id
+     * rarely costs a write, and none is given twice, whether or not it was ever committed. */
+    IDS_RESERVED = 1000,
+};
+
+typedef struct {
+    const tess_record_kind *kind;
+    tess_watch_fn fn;
+    void *context;
+} watcher;
+
+struct tess_meta {
+    uint64_t cluster_id, term, first_commit, master_id; /* Fixed once open. */
+    _Atomic uint64_t commit;
+    atomic_bool failed; /* Set after `failure`, which never changes again. */
+    tess_status failure;
+
+    pthread_mutex_t mutex; /* Guards the rest. */
+    pthread_cond_t changed;
+    tess_meta_backend *backend;
+    uint64_t next_id, id_limit;
+    GArray *watchers;
+    bool announcing;
+};
+
+struct tess_txn {
+    tess_arena *arena; /* The bytes of the changes. */
+    GArray *changes;   /* Of tess_meta_change. */
+};
+
+/* A key is its kind's prefix and a big-endian id. Returns false for a key of another kind. */
+static bool parse_key(const tess_record_kind *kind, tess_slice key, uint64_t *id) {
+    tess_slice prefix = tess_str(kind->prefix);
+    if (key.len != prefix.len + sizeof *id || !tess_starts_with(key, prefix)) return false;
+    memcpy(id, key.ptr + prefix.len, sizeof *id);
+    *id = be64toh(*id);
+    return true;
+}
+
+static tess_slice make_key(tess_arena *arena, const tess_record_kind *kind, uint64_t id) {
+    tess_slice prefix = tess_str(kind->prefix);
+    uint8_t *key = tess_arena_alloc(arena, prefix.len + sizeof id);
+    id = htobe64(id);
+    memcpy(key, prefix.ptr, prefix.len);
+    memcpy(key + prefix.len, &id, sizeof id);
+    return tess_slice_of(key, prefix.len + sizeof id);
+}
+
+tess_txn *tess_txn_new(void) {
+    tess_txn *txn = g_new(tess_txn, 1);
+    txn->arena = tess_arena_new(64 * TESS_KIB);
+    txn->changes = g_array_new(FALSE, FALSE, sizeof(tess_meta_change));
+    return txn;
+}
+
+void tess_txn_free(tess_txn *txn) {
+    if (!txn) return;
+    tess_arena_free(txn->arena);
+    g_array_unref(txn->changes);
+    g_free(txn);
+}
+
+void tess_txn_put(tess_txn *txn, const tess_record_kind *kind, uint64_t id, const void *record) {
+    TESS_ASSERT(((const ProtobufCMessage *)record)->descriptor == kind->type);
+    uint8_t *value = tess_arena_alloc(txn->arena, protobuf_c_message_get_packed_size(record) + 1);
+    tess_meta_change change = {.key = make_key(txn->arena, kind, id),
+                               .value = {value, protobuf_c_message_pack(record, value)}};
+    g_array_append_val(txn->changes, change);
+}
+
+void tess_txn_delete(tess_txn *txn, const tess_record_kind *kind, uint64_t id) {
+    tess_meta_change change = {.key = make_key(txn->arena, kind, id), .is_deletion = true};
+    g_array_append_val(txn->changes, change);
+}
+
+/* Commits `txn` together with the store's own state. */
+static tess_status write_through(tess_meta *meta, tess_txn *txn) {
+    if (meta->failed) return tess_meta_health(meta);
+    uint64_t id_limit = meta->next_id + IDS_RESERVED;
+    tess_buf state = {0};
+    tess_put_u32(&state, FORMAT_VERSION);
+    tess_put_u64(&state, meta->cluster_id);
+    tess_put_u64(&state, meta->term);
+    tess_put_u64(&state, id_limit);
+    tess_meta_change last = {.key = tess_str(STATE_KEY), .value = tess_buf_slice(&state)};
+    GArray *changes = g_array_append_val(txn->changes, last);
+    tess_status st = meta->backend->commit(meta->backend, meta->commit + 1,
+                                           (const void *)changes->data, changes->len);
+    g_array_set_size(changes, changes->len - 1);
+    tess_buf_free(&state);
+
+    if (tess_ok(st)) {
+        meta->commit++;
+        meta->id_limit = id_limit;
+    } else {
+        /* Not the backend's code, which a caller could take for a definite refusal. */
+        meta->failure = tess_error(TESS_UNAVAILABLE, "the master cannot save metadata: %s", st.msg);
+        meta->failed = true;
+        tess_status_free(st);
+    }
+    tess_meta_notify(meta);
+    return tess_meta_health(meta);
+}
+
+static tess_status write_state(tess_meta *meta) {
+    g_autoptr(tess_txn) nothing = tess_txn_new();
+    return write_through(meta, nothing);
+}
+
+static tess_status tell(const watcher *who, const tess_meta_change *change) {
+    uint64_t id;
+    if (!parse_key(who->kind, change->key, &id)) return TESS_SUCCESS;
+    void *record = NULL;
+    if (!change->is_deletion) {
+        record = tess_message_unpack(who->kind->type, change->value);
+        if (!record)
+            return tess_error(TESS_CORRUPT, "record %s%" PRIu64 " is damaged", who->kind->prefix,
+                              id);
+    }
+    who->fn(who->context, id, record);
+    return TESS_SUCCESS;
+}
+
+tess_status tess_meta_commit(tess_meta *meta, tess_txn *txn) {
+    TESS_ASSERT(!meta->announcing);
+    if (txn->changes->len == 0) return tess_meta_health(meta);
+    tess_status st = write_through(meta, txn);
+    if (!tess_ok(st)) return st;
+    meta->announcing = true;
+    for (size_t i = 0; i < txn->changes->len; i++)
+        for (size_t w = 0; w < meta->watchers->len; w++)
+            TESS_ASSERT(tess_ok(tell(&g_array_index(meta->watchers, watcher, w),
+                                     &g_array_index(txn->changes, tess_meta_change, i))));
+    meta->announcing = false;
+    return TESS_SUCCESS;
+}
+
+static tess_status tell_stored(void *who, tess_slice key, tess_slice value) {
+    return tell(who, &(tess_meta_change){.key = key, .value = value});
+}
+
+tess_status tess_meta_watch(tess_meta *meta, const tess_record_kind *kind, tess_watch_fn fn,
+                            void *context) {
+    watcher who = {kind, fn, context};
+    tess_status st = meta->backend->scan(meta->backend, tess_str(kind->prefix), tell_stored, &who);
+    if (tess_ok(st)) g_array_append_val(meta->watchers, who);
+    return tess_wrap(st, "loading metadata");
+}
+
+void tess_meta_unwatch(tess_meta *meta, const void *context) {
+    for (unsigned i = meta->watchers->len; i-- > 0;)
+        if (g_array_index(meta->watchers, watcher, i).context == context)
+            g_array_remove_index(meta->watchers, i);
+}
+
+uint64_t tess_meta_new_id(tess_meta *meta) {
+    if (meta->next_id >= meta->id_limit)
+        tess_status_free(write_state(meta)); /* A failure stays, for tess_meta_health. */
+    return meta->next_id++;
+}
+
+static tess_status load_state(void *arg, tess_slice key, tess_slice value) {
+    tess_meta *meta = arg;
+    uint32_t version;
+    if (tess_take_u32(&value, &version) && version > FORMAT_VERSION)
+        return tess_error(TESS_PRECONDITION,
+                          "it has metadata format %u, and this Tessera reads up to %d; upgrade it",
+                          version, FORMAT_VERSION);
+    if (tess_take_u64(&value, &meta->cluster_id) && tess_take_u64(&value, &meta->term) &&
+        tess_take_u64(&value, &meta->next_id))
+        return TESS_SUCCESS;
+    return tess_error(TESS_CORRUPT, "its state record is cut short");
+}
+
+static tess_status begin_term(tess_meta *meta) {
+    tess_status st = meta->backend->scan(meta->backend, tess_str(STATE_KEY), load_state, meta);
+    if (!tess_ok(st)) return st;
+    meta->commit = meta->backend->opened_at_commit;
+    if ((meta->commit == 0) != (meta->cluster_id == 0))
+        return tess_error(TESS_CORRUPT, "its state record or commit number is missing");
+    if (meta->commit == 0) {
+        meta->cluster_id = tess_random_id();
+        meta->next_id = 1;
+    }
+    meta->term++;
+    meta->first_commit = meta->commit + 1;
+    meta->master_id = tess_random_id();
+    return write_state(meta);
+}
+
+tess_status tess_meta_open(tess_meta_backend *backend, tess_meta **out) {
+    tess_meta *meta = g_new0(tess_meta, 1);
+    meta->backend = backend;
+    meta->watchers = g_array_new(FALSE, FALSE, sizeof(watcher));
+    pthread_mutex_init(&meta->mutex, NULL);
+    pthread_cond_init(&meta->changed, NULL);
+    tess_status st = begin_term(meta);
+    if (tess_ok(st))
+        *out = meta;
+    else
+        tess_meta_close(meta);
+    return st;
+}
+
+void tess_meta_close(tess_meta *meta) {
+    if (!meta) return;
+    meta->backend->close(meta->backend);
+    g_array_unref(meta->watchers);
+    tess_status_free(meta->failure);
+    g_free(meta);
+}
+
+void tess_meta_lock(tess_meta *meta) {
+    pthread_mutex_lock(&meta->mutex);
+}
+
+void tess_meta_unlock(tess_meta *meta) {
+    pthread_mutex_unlock(&meta->mutex);
+}
+
+bool tess_meta_wait(tess_meta *meta, int64_t deadline_ms) {
+    return tess_cond_wait_until(&meta->changed, &meta->mutex, deadline_ms);
+}
+
+void tess_meta_notify(tess_meta *meta) {
+    pthread_cond_broadcast(&meta->changed);
+}
+
+Tess__Authority tess_meta_authority(tess_meta *meta) {
+    Tess__Authority authority = TESS__AUTHORITY__INIT;
+    authority.cluster_id = meta->cluster_id;
+    authority.term = meta->term;
+    authority.commit = meta->commit;
+    authority.first_commit = meta->first_commit;
+    authority.master_id = meta->master_id;
+    return authority;
+}
+
+tess_status tess_meta_health(tess_meta *meta) {
+    return meta->failed ? tess_status_copy(meta->failure) : TESS_SUCCESS;
+}
