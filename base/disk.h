@@ -44,6 +44,8 @@ struct tess_disk { /* The first member of each implementation. */
     TESS_CHECKED tess_status (*list)(tess_disk *disk, const char *path, GPtrArray *names);
     TESS_CHECKED tess_status (*space)(tess_disk *disk, const char *path, uint64_t *total_bytes,
                                       uint64_t *free_bytes);
+    /* Changes whenever unsynced writes may have been lost, as at a reboot. 0 if it is unknown. */
+    uint64_t (*boot_id)(tess_disk *disk);
 };
 
 tess_disk *tess_system_disk(void); /* Stateless, and never freed. */

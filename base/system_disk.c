@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/disk.h"
+#include "base/hash.h"
 
 typedef struct {
     tess_file base;
@@ -131,8 +132,14 @@ static tess_status disk_space(tess_disk *disk, const char *path, uint64_t *total
     return TESS_SUCCESS;
 }
 
+static uint64_t disk_boot_id(tess_disk *disk) {
+    g_autofree char *text = NULL;
+    if (!g_file_get_contents("/proc/sys/kernel/random/boot_id", &text, NULL, NULL)) return 0;
+    return tess_hash(tess_str(text));
+}
+
 tess_disk *tess_system_disk(void) {
     static const tess_disk system = {disk_open,     disk_rename, disk_remove, disk_make_dir,
-                                     disk_sync_dir, disk_list,   disk_space};
+                                     disk_sync_dir, disk_list,   disk_space,  disk_boot_id};
     return (tess_disk *)&system;
 }
