@@ -51,7 +51,8 @@ public final class Driver {
     /** Synchronized, so that of many threads that fail together only the first is heard. */
     private static synchronized void fail(Thread thread, Throwable error) {
         error.printStackTrace();
-        System.err.println(error);
+        // The harness shows only the end of the log, so that is where the cause goes.
+        System.err.println(error.toString().split("\n")[0]);
         Runtime.getRuntime().halt(1);
     }
 
