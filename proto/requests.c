@@ -76,6 +76,7 @@ void tess_put_read_request(tess_buf *out, const tess_read_request *request) {
                          (request->count_only ? READ_COUNT_ONLY : 0));
     tess_put_varint(out, request->rows_max);
     tess_put_varint(out, request->batch_bytes);
+    tess_put_varint(out, request->filter_state);
     tess_put_bytes(out, request->filter);
     tess_put_bytes(out, request->ranges);
 }
@@ -86,7 +87,8 @@ bool tess_take_read_request(tess_slice *in, tess_read_request *request) {
     request->reversed = flags & READ_REVERSED;
     request->count_only = flags & READ_COUNT_ONLY;
     return tess_take_varint(in, &request->rows_max) &&
-           tess_take_varint(in, &request->batch_bytes) && tess_take_bytes(in, &request->filter) &&
+           tess_take_varint(in, &request->batch_bytes) &&
+           tess_take_varint(in, &request->filter_state) && tess_take_bytes(in, &request->filter) &&
            tess_take_bytes(in, &request->ranges);
 }
 
@@ -98,6 +100,7 @@ void tess_put_read_summary(tess_buf *out, const tess_read_summary *summary) {
     tess_put_varint(out, summary->rows_returned);
     tess_put_varint(out, summary->rows_seen);
     tess_put_varint(out, summary->cells_seen);
+    tess_put_varint(out, summary->filter_state);
     tess_put_u32(out, (uint32_t)(out->len - start));
 }
 
@@ -115,5 +118,6 @@ bool tess_split_read_reply(tess_slice reply, tess_slice *rows, tess_read_summary
     return tess_take_bytes(&rest, &summary->last_key) &&
            tess_take_varint(&rest, &summary->rows_returned) &&
            tess_take_varint(&rest, &summary->rows_seen) &&
-           tess_take_varint(&rest, &summary->cells_seen);
+           tess_take_varint(&rest, &summary->cells_seen) &&
+           tess_take_varint(&rest, &summary->filter_state);
 }

@@ -54,9 +54,10 @@ typedef struct {
     tess_slice ranges;
     tess_slice filter; /* Packed; empty passes everything. */
     bool reversed;
-    bool count_only;      /* Count the rows that pass, but send none. */
-    uint64_t rows_max;    /* 0 is no limit. */
-    uint64_t batch_bytes; /* Stop at the first row boundary past this much. */
+    bool count_only;       /* Count the rows that pass, but send none. */
+    uint64_t rows_max;     /* 0 is no limit. */
+    uint64_t batch_bytes;  /* Stop at the first row boundary past this much. */
+    uint64_t filter_state; /* From the scan's previous reply, whichever region gave it; else 0. */
 } tess_read_request;
 
 void tess_put_range(tess_buf *out, tess_range range);
@@ -79,6 +80,7 @@ typedef struct {
     tess_slice
         last_key; /* When paused: the last row looked at, which may have been filtered out. */
     uint64_t rows_returned, rows_seen, cells_seen;
+    uint64_t filter_state; /* What the filter remembers between rows. Opaque to the client. */
 } tess_read_summary;
 
 void tess_put_read_summary(tess_buf *out, const tess_read_summary *summary);
