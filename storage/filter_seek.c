@@ -1,0 +1,159 @@
+/* Where in the row each kind of filter next wants a cell. Given a place, a filter gives one at or
+ * past it, such that withholding the cells between them would change nothing. Giving back the same
+ * place is always safe. */
+#include "storage/filter_state.h"
+
+/* A later member of a chain can move the place to where an earlier one would move it again. */
+enum { ROUNDS_MAX = 4 };
+
+static tess_place wanted(tess_evaluator *e, const tess_filter_node *node, tess_place at);
+
+static tess_place start_of_family(size_t family) {
+    return (tess_place){family, TESS_EMPTY, INT64_MAX};
+}
+
+static tess_place row_end(const tess_evaluator *e) {
+    return start_of_family(e->table->n_families);
+}
+
+static bool is_row_end(const tess_evaluator *e, tess_place at) {
+    return at.family >= e->table->n_families;
+}
+
+static tess_place past_column(tess_place at) {
+    return (tess_place){at.family, at.qualifier, TESS_PAST_COLUMN};
+}
+
+static bool is_before(tess_place a, tess_place b) {
+    if (a.family != b.family) return a.family < b.family;
+    int order = tess_compare(a.qualifier, b.qualifier);
+    return order ? order < 0 : a.timestamp_us > b.timestamp_us;
+}
+
+static bool in_current_column(const tess_evaluator *e, tess_place at) {
+    return e->cell && at.family == e->family && tess_equal(at.qualifier, e->cell->qualifier);
+}
+
+static tess_place wanted_family(tess_evaluator *e, const tess_filter_node *test, tess_place at) {
+    if (test->kind == TESS_FILTER_PATTERN) {
+        while (!is_row_end(e, at) &&
+               !tess_pattern_passes(e, test, tess_str(e->table->families[at.family]->name)))
+            at = start_of_family(at.family + 1);
+        return at;
+    }
+    const tess_node_state *state = tess_state_of(e, test);
+    if (at.family < state->first_family) at = start_of_family(state->first_family);
+    return at.family < state->end_family ? at : row_end(e);
+}
+
+static tess_place wanted_qualifier(tess_evaluator *e, const tess_filter_node *test, tess_place at) {
+    if (test->kind == TESS_FILTER_PATTERN) {
+        const tess_node_state *state = tess_state_of(e, test);
+        bool failed = state->stamp == e->column_stamp && !state->verdict;
+        return failed && in_current_column(e, at) ? past_column(at) : at;
+    }
+    if (!tess_before_end(at.qualifier, test->bytes_end)) at = start_of_family(at.family + 1);
+    if (tess_compare(at.qualifier, test->bytes) < 0)
+        return (tess_place){at.family, test->bytes, INT64_MAX};
+    return at;
+}
+
+static tess_place wanted_field(tess_evaluator *e, const tess_filter_node *test, tess_place at) {
+    switch (test->field) {
+    case TESS_FIELD_KEY: return tess_key_passes(e, test) ? at : row_end(e);
+    case TESS_FIELD_FAMILY: return wanted_family(e, test, at);
+    case TESS_FIELD_QUALIFIER: return wanted_qualifier(e, test, at);
+    default: return at;
+    }
+}
+
+static bool is_full(tess_evaluator *e, const tess_filter_node *limit, uint64_t stamp) {
+    const tess_node_state *state = tess_state_of(e, limit);
+    return state->stamp == stamp && state->count == limit->number;
+}
+
+typedef struct {
+    tess_place reached; /* What the members so far ask for. */
+    tess_place allowed; /* How much of that can be granted. */
+    bool counting;      /* A member counts the row's cells, so later ones cannot withhold any. */
+} chain_walk;
+
+/* Returns whether later members have a say. */
+static bool walk_member(tess_evaluator *e, chain_walk *walk, const tess_filter_node *member) {
+    walk->reached = wanted(e, member, walk->reached);
+    bool over = is_row_end(e, walk->reached);
+    if (over || !walk->counting) walk->allowed = walk->reached;
+    if (member->kinds & (TESS_KIND(PER_ROW) | TESS_KIND(OFFSET))) walk->counting = true;
+    return !over && !(member->kinds & TESS_KINDS_WITH_EFFECTS);
+}
+
+static tess_place wanted_by_chain(tess_evaluator *e, const tess_filter_node *chain, tess_place at) {
+    chain_walk walk = {at, at, false};
+    TESS_EACH_MEMBER (member, chain) {
+        if (!walk_member(e, &walk, member)) break;
+    }
+    return walk.allowed;
+}
+
+static tess_place wanted_by_stages(tess_evaluator *e, tess_place at) {
+    chain_walk walk = {at, at, false};
+    for (size_t i = 0; i < e->stages.len; i++)
+        if (!walk_member(e, &walk, e->stages.nodes[i])) break;
+    return walk.allowed;
+}
+
+static tess_place wanted_by_any(tess_evaluator *e, const tess_filter_node *node, tess_place at) {
+    tess_place first = row_end(e);
+    TESS_EACH_MEMBER (member, node) {
+        tess_place place = wanted(e, member, at);
+        if (!is_before(at, place)) return at;
+        if (is_before(place, first)) first = place;
+    }
+    return first;
+}
+
+static tess_place wanted(tess_evaluator *e, const tess_filter_node *node, tess_place at) {
+    e->progress.steps++;
+    switch (node->kind) {
+    case TESS_FILTER_RANGE:
+    case TESS_FILTER_PATTERN: return wanted_field(e, node, at);
+    case TESS_FILTER_FAMILY: return wanted_family(e, node, at);
+    case TESS_FILTER_STOP_AT:
+    case TESS_FILTER_SAMPLE: return tess_key_passes(e, node) ? at : row_end(e);
+    case TESS_FILTER_TIME: return at.timestamp_us < (int64_t)node->number ? past_column(at) : at;
+    case TESS_FILTER_PER_COLUMN:
+        return is_full(e, node, e->column_stamp) && in_current_column(e, at) ? past_column(at) : at;
+    case TESS_FILTER_PER_ROW: return is_full(e, node, e->pass_stamp) ? row_end(e) : at;
+    case TESS_FILTER_CHAIN: return wanted_by_chain(e, node, at);
+    case TESS_FILTER_UNION:
+    case TESS_FILTER_INTERLEAVE: return wanted_by_any(e, node, at);
+    case TESS_FILTER_CONDITION: return wanted(e, tess_branch_of(e, node), at);
+    case TESS_FILTER_SKIP:
+        return tess_state_of(e, node)->verdict ? wanted(e, node + 1, at) : row_end(e);
+    case TESS_FILTER_WHILE: return e->ended & tess_state_of(e, node)->while_bit ? row_end(e) : at;
+    default: return at;
+    }
+}
+
+void tess_seek_wanted(tess_evaluator *e) {
+    tess_place from = start_of_family(0);
+    if (e->cell) from = (tess_place){e->family, e->cell->qualifier, e->cell->timestamp_us};
+    tess_place to = from;
+    for (int round = 0; round < ROUNDS_MAX && !is_row_end(e, to); round++) {
+        tess_place further = wanted_by_stages(e, to);
+        if (!is_before(to, further)) break;
+        to = further;
+    }
+
+    bool must_rewind = !e->cell && e->scanner_moved;
+    if (is_row_end(e, to)) {
+        e->pass_over = true;
+        return;
+    }
+    if (in_current_column(e, to)) {
+        if (to.timestamp_us == TESS_PAST_COLUMN) tess_scanner_skip_column(e->scanner);
+    } else if (must_rewind || is_before(from, to)) {
+        tess_scanner_seek(e->scanner, e->table->families[to.family], to.qualifier);
+    }
+    e->scanner_moved = true;
+}
