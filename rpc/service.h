@@ -19,6 +19,21 @@ typedef struct {
 TESS_CHECKED tess_status tess_rpc_invoke(tess_rpc *rpc, const char *address, tess_method method,
                                          const void *request, int64_t timeout_ms, void *reply);
 
+/* Lets one thread end the calls of others, present and future. Reference-counted. */
+typedef struct tess_canceller tess_canceller;
+tess_canceller *tess_canceller_new(void);
+tess_canceller *tess_canceller_ref(tess_canceller *canceller);
+void tess_canceller_unref(tess_canceller *canceller);
+void tess_canceller_cancel(tess_canceller *canceller);
+/* Returns false, at once, if it is or becomes cancelled. */
+bool tess_canceller_sleep(tess_canceller *canceller, int64_t ms);
+
+/* As tess_rpc_invoke. A cancelled call ends with TESS_UNAVAILABLE. */
+TESS_CHECKED tess_status tess_rpc_invoke_under(tess_canceller *canceller, tess_rpc *rpc,
+                                               const char *address, tess_method method,
+                                               const void *request, int64_t timeout_ms,
+                                               void *reply);
+
 /* `request` is of the method's type. The handler packs its reply into `reply` with
  * tess_message_pack, or leaves that empty for a message with no field set. */
 typedef tess_status (*tess_handler_fn)(void *context, const void *request, tess_buf *reply);

@@ -1,0 +1,166 @@
+#include "rpc/call.h"
+
+#include "rpc/route.h"
+
+enum {
+    DETAILS_MAX_BYTES = 2048
+}; /* Clients refuse trailers of 8 KiB, and escaping can triple this. */
+
+typedef struct {
+    tess_route route;
+    tess_call_handler handler;
+    void *context;
+    tess_pool *pool; /* NULL to run the handler on the loop. */
+} call_route;
+
+struct tess_call {
+    tess_arrival *arrival;
+    call_route *route;
+    tess_op received, sent, finished, closed;
+    grpc_byte_buffer *incoming, *outgoing;
+    grpc_slice details;
+    void (*on_sent)(void *arg, bool ok);
+    void *on_sent_arg;
+    bool has_sent_headers;
+    int was_cancelled; /* gRPC's to write. */
+    atomic_bool is_closed;
+    atomic_int ends_left; /* `finished` and `closed`. */
+};
+
+static void reach_end(tess_call *call) {
+    if (--call->ends_left) return;
+    grpc_byte_buffer_destroy(call->outgoing);
+    grpc_slice_unref(call->details);
+    tess_arrival_free(call->arrival);
+    g_free(call);
+}
+
+static void on_finished(tess_op *op, bool ok) {
+    reach_end(TESS_CONTAINER(op, tess_call, finished));
+}
+
+static void on_closed(tess_op *op, bool ok) {
+    tess_call *call = TESS_CONTAINER(op, tess_call, closed);
+    call->is_closed = true;
+    reach_end(call);
+}
+
+static void on_sent(tess_op *op, bool ok) {
+    tess_call *call = TESS_CONTAINER(op, tess_call, sent);
+    grpc_byte_buffer_destroy(g_steal_pointer(&call->outgoing));
+    call->on_sent(call->on_sent_arg, ok);
+}
+
+static void run_handler(void *arg) {
+    tess_call *call = arg;
+    call_route *route = call->route;
+    grpc_slice request = tess_grpc_flatten(call->incoming);
+    if (tess_route_enter(&route->route)) {
+        route->handler(route->context, call, tess_grpc_view(&request));
+        tess_route_leave(&route->route);
+    } else {
+        tess_call_finish(call, NULL, TESS_STOPPING);
+    }
+    grpc_slice_unref(request);
+}
+
+static void on_received(tess_op *op, bool ok) {
+    tess_call *call = TESS_CONTAINER(op, tess_call, received);
+    if (!call->incoming)
+        tess_call_finish(call, NULL, tess_error(TESS_INVALID, "the call has no request"));
+    else if (call->route->pool)
+        tess_pool_submit(call->route->pool, run_handler, call);
+    else
+        run_handler(call);
+}
+
+static tess_call *call_new(tess_arrival *arrival) {
+    tess_call *call = g_new(tess_call, 1);
+    *call = (tess_call){.arrival = arrival,
+                        .received = {on_received},
+                        .sent = {on_sent},
+                        .finished = {on_finished},
+                        .closed = {on_closed},
+                        .ends_left = 2};
+    grpc_op watch = {.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
+                     .data.recv_close_on_server.cancelled = &call->was_cancelled};
+    tess_op_start(arrival->call, &watch, 1, &call->closed);
+    return call;
+}
+
+static void accept_call(tess_route *route, tess_arrival *arrival) {
+    tess_call *call = call_new(arrival);
+    call->route = (call_route *)route;
+    grpc_op receive = {.op = GRPC_OP_RECV_MESSAGE,
+                       .data.recv_message.recv_message = &call->incoming};
+    tess_op_start(arrival->call, &receive, 1, &call->received);
+}
+
+void tess_arrival_refuse(tess_arrival *arrival, tess_status status) {
+    tess_call_finish(call_new(arrival), NULL, status);
+}
+
+void tess_rpc_server_add_pooled_call(tess_rpc_server *server, const char *path, tess_pool *pool,
+                                     tess_call_handler handler, void *context) {
+    call_route *route = g_atomic_rc_box_new0(call_route);
+    *route = (call_route){{.accept = accept_call}, handler, context, pool};
+    tess_rpc_server_add_route(server, path, &route->route);
+}
+
+void tess_rpc_server_add_call(tess_rpc_server *server, const char *path, tess_call_handler handler,
+                              void *context) {
+    tess_rpc_server_add_pooled_call(server, path, NULL, handler, context);
+}
+
+/* Fills in the steps that send `message`, if any, and returns how many they are. */
+static size_t sending_steps(tess_call *call, tess_buf *message, grpc_op steps[2]) {
+    size_t count = 0;
+    if (!call->has_sent_headers) steps[count++] = (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA};
+    call->has_sent_headers = true;
+    if (!message) return count;
+    call->outgoing = tess_grpc_message(message);
+    steps[count++] =
+        (grpc_op){.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = call->outgoing};
+    return count;
+}
+
+void tess_call_send(tess_call *call, tess_buf *message, void (*sent)(void *arg, bool ok),
+                    void *arg) {
+    grpc_op steps[2];
+    call->on_sent = sent;
+    call->on_sent_arg = arg;
+    tess_op_start(call->arrival->call, steps, sending_steps(call, message, steps), &call->sent);
+}
+
+void tess_call_finish(tess_call *call, tess_buf *last, tess_status status) {
+    TESS_ASSERT(status.code != TESS_WOULD_BLOCK);
+    grpc_op steps[3];
+    size_t count = sending_steps(call, last, steps);
+    call->details =
+        status.msg
+            ? grpc_slice_from_copied_buffer(status.msg, strnlen(status.msg, DETAILS_MAX_BYTES))
+            : grpc_empty_slice();
+    steps[count++] = (grpc_op){
+        .op = GRPC_OP_SEND_STATUS_FROM_SERVER,
+        .data.send_status_from_server = {.status = (grpc_status_code)status.code,
+                                         .status_details = status.msg ? &call->details : NULL}};
+    tess_status_free(status);
+    tess_op_start(call->arrival->call, steps, count, &call->finished);
+}
+
+bool tess_call_is_cancelled(const tess_call *call) {
+    return call->is_closed; /* Before it is finished, nothing else closes it. */
+}
+
+int64_t tess_call_time_left_ms(const tess_call *call) {
+    gpr_timespec deadline = call->arrival->details.deadline;
+    return gpr_time_to_millis(gpr_time_sub(deadline, gpr_now(deadline.clock_type)));
+}
+
+tess_slice tess_call_header(const tess_call *call, const char *name) {
+    const grpc_metadata_array *headers = &call->arrival->headers;
+    for (size_t i = 0; i < headers->count; i++)
+        if (grpc_slice_str_cmp(headers->metadata[i].key, name) == 0)
+            return tess_grpc_view(&headers->metadata[i].value);
+    return TESS_EMPTY;
+}

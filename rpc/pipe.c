@@ -1,0 +1,291 @@
+/* The client's end of a pipe: the requests in flight, and the connection that carries them. */
+#include "base/clock.h"
+#include "rpc/stream.h"
+
+/* Requests that time out unsent stay queued. Past this much, the connection is given up. */
+#define STALE_BACKLOG_MAX_BYTES (32 * TESS_MIB)
+
+typedef struct request {
+    struct request *next; /* In a list of those being failed. */
+    tess_reply_fn fn;
+    void *arg;
+    int64_t deadline_ms;
+} request;
+
+typedef struct {
+    tess_stream stream;
+    tess_pipe *pipe; /* A reference. */
+    tess_channel *channel;
+    tess_op ended;
+    int ends_left; /* The status, and the end of the replies. The loop's. */
+    grpc_metadata_array headers, trailers;
+    grpc_status_code code;
+    grpc_slice details;
+} connection;
+
+struct tess_pipe { /* Reference-counted: by its owner, its connection and its local tickets. */
+    tess_session local_session;
+    tess_rpc *rpc;
+    char *address, *method;
+    atomic_size_t unfinished; /* Requests whose function has not returned, and connections. */
+
+    pthread_mutex_t mutex; /* Guards the rest. */
+    GHashTable *in_flight; /* Of request, by id. */
+    uint64_t last_id;
+    int64_t next_expiry_ms; /* No request expires earlier. */
+    connection *remote;     /* At most one of these two is set. */
+    tess_pipe_route *local;
+    bool closed;
+};
+
+static void pipe_destroy(void *arg) {
+    tess_pipe *pipe = arg;
+    if (pipe->local) g_atomic_rc_box_release(pipe->local);
+    g_hash_table_unref(pipe->in_flight);
+    g_free(pipe->address);
+    g_free(pipe->method);
+}
+
+static void pipe_unref(void *pipe) {
+    g_atomic_rc_box_release_full(pipe, pipe_destroy);
+}
+
+static void finish(tess_pipe *pipe, request *done, tess_status status, tess_slice reply) {
+    done->fn(done->arg, status, reply);
+    g_free(done);
+    pipe->unfinished--;
+}
+
+static void answer(tess_pipe *pipe, uint64_t id, tess_status status, tess_slice reply) {
+    void *found = NULL;
+    pthread_mutex_lock(&pipe->mutex);
+    g_hash_table_steal_extended(pipe->in_flight, GSIZE_TO_POINTER(id), NULL, &found);
+    pthread_mutex_unlock(&pipe->mutex);
+    if (found)
+        finish(pipe, found, status, reply);
+    else
+        tess_status_free(status); /* It has timed out. */
+}
+
+/* Under the lock: takes out the requests that are due by `until_ms`. */
+static request *take_due(tess_pipe *pipe, int64_t until_ms) {
+    request *due = NULL;
+    GHashTableIter iter;
+    void *value;
+    pipe->next_expiry_ms = INT64_MAX;
+    g_hash_table_iter_init(&iter, pipe->in_flight);
+    while (g_hash_table_iter_next(&iter, NULL, &value)) {
+        request *candidate = value;
+        if (candidate->deadline_ms > until_ms) {
+            pipe->next_expiry_ms = MIN(pipe->next_expiry_ms, candidate->deadline_ms);
+            continue;
+        }
+        g_hash_table_iter_steal(&iter);
+        candidate->next = due;
+        due = candidate;
+    }
+    return due;
+}
+
+static void fail_all(tess_pipe *pipe, request *list, tess_status why) {
+    while (list) {
+        request *next = list->next;
+        finish(pipe, list, tess_status_copy(why), TESS_EMPTY);
+        list = next;
+    }
+    tess_status_free(why);
+}
+
+static void reach_end(connection *self) {
+    if (--self->ends_left) return;
+    tess_pipe *pipe = self->pipe;
+    pthread_mutex_lock(&pipe->mutex);
+    pipe->remote = NULL;
+    request *orphans = take_due(pipe, INT64_MAX);
+    pthread_mutex_unlock(&pipe->mutex);
+
+    tess_status why = tess_grpc_status(pipe->address, self->code, self->details);
+    if (tess_ok(why)) why = tess_error(TESS_UNAVAILABLE, "%s closed the stream", pipe->address);
+    /* Any other end says nothing of what became of each request. */
+    if (why.code != TESS_DENIED && why.code != TESS_UNAUTHENTICATED) why.code = TESS_UNAVAILABLE;
+    fail_all(pipe, orphans, why);
+    tess_stream_unref(&self->stream);
+}
+
+static void on_ended(tess_op *op, bool ok) {
+    reach_end(TESS_CONTAINER(op, connection, ended));
+}
+
+static void on_received(tess_stream *stream, bool ok) {
+    connection *self = (connection *)stream;
+    if (!ok) {
+        reach_end(self);
+        return;
+    }
+    for (tess_frame frame; tess_stream_take(stream, &frame);) {
+        if (frame.code == TESS_OK)
+            answer(self->pipe, frame.id, TESS_SUCCESS, frame.body);
+        else
+            answer(self->pipe, frame.id,
+                   (tess_status){frame.code, g_strndup((char *)frame.body.ptr, frame.body.len)},
+                   TESS_EMPTY);
+    }
+    tess_stream_receive(stream);
+}
+
+static void connection_destroy(tess_stream *stream) {
+    connection *self = (connection *)stream;
+    grpc_metadata_array_destroy(&self->headers);
+    grpc_metadata_array_destroy(&self->trailers);
+    grpc_call_unref(stream->call);
+    tess_channel_unref(self->channel);
+    self->pipe->unfinished--;
+    pipe_unref(self->pipe);
+    g_free(self);
+}
+
+static connection *connect_remote(tess_pipe *pipe) {
+    static const tess_stream_ops ops = {on_received, NULL, connection_destroy};
+    connection *self = g_new(connection, 1);
+    *self = (connection){.pipe = g_atomic_rc_box_acquire(pipe),
+                         .channel = tess_channel_new(pipe->address),
+                         .ended = {on_ended},
+                         .ends_left = 2};
+    pipe->unfinished++;
+    grpc_call *call = tess_channel_call(pipe->rpc, self->channel, pipe->method,
+                                        gpr_inf_future(GPR_CLOCK_MONOTONIC));
+    tess_stream_init(&self->stream, &ops, call);
+    const grpc_op steps[] = {
+        {.op = GRPC_OP_SEND_INITIAL_METADATA},
+        {.op = GRPC_OP_RECV_INITIAL_METADATA, .data.recv_initial_metadata = {&self->headers}},
+        {.op = GRPC_OP_RECV_STATUS_ON_CLIENT,
+         .data.recv_status_on_client = {&self->trailers, &self->code, &self->details, NULL}},
+    };
+    tess_op_start(call, steps, G_N_ELEMENTS(steps), &self->ended);
+    tess_stream_receive(&self->stream);
+    return self;
+}
+
+static void reply_locally(tess_ticket ticket, tess_status status, tess_slice reply) {
+    tess_pipe *pipe = TESS_CONTAINER(ticket.session, tess_pipe, local_session);
+    answer(pipe, ticket.id, status, reply);
+    pipe_unref(pipe);
+}
+
+/* Under the lock. Gives the local route, entered; or NULL, having made sure of a connection. */
+static tess_pipe_route *choose_way(tess_pipe *pipe) {
+    if (pipe->local && pipe->local->route.closed)
+        g_atomic_rc_box_release(g_steal_pointer(&pipe->local));
+    if (!pipe->local && !pipe->remote)
+        pipe->local =
+            (tess_pipe_route *)tess_rpc_find_local_route(pipe->rpc, pipe->address, pipe->method);
+    if (pipe->local && tess_route_enter(&pipe->local->route)) return pipe->local;
+    if (!pipe->remote) pipe->remote = connect_remote(pipe);
+    return NULL;
+}
+
+void tess_pipe_send(tess_pipe *pipe, tess_slice body, int64_t deadline_ms, tess_reply_fn fn,
+                    void *arg) {
+    request *sent = g_new(request, 1);
+    *sent = (request){.fn = fn, .arg = arg, .deadline_ms = deadline_ms};
+    pipe->unfinished++;
+    pthread_mutex_lock(&pipe->mutex);
+    if (pipe->closed) {
+        pthread_mutex_unlock(&pipe->mutex);
+        finish(pipe, sent, tess_error(TESS_CANCELLED, "the pipe is closed"), TESS_EMPTY);
+        return;
+    }
+    uint64_t id = ++pipe->last_id;
+    g_hash_table_insert(pipe->in_flight, GSIZE_TO_POINTER(id), sent);
+    pipe->next_expiry_ms = MIN(pipe->next_expiry_ms, deadline_ms);
+    tess_pipe_route *local = choose_way(pipe);
+    tess_stream *idle = NULL;
+    if (local) {
+        pipe = g_atomic_rc_box_acquire(pipe);
+    } else if (tess_stream_put(&pipe->remote->stream, &(tess_frame){.id = id, .body = body})) {
+        idle = &pipe->remote->stream;
+        tess_stream_ref(idle);
+    }
+    pthread_mutex_unlock(&pipe->mutex);
+
+    if (local) {
+        local->handler(local->context, (tess_ticket){&pipe->local_session, id, 0}, body);
+        tess_route_leave(&local->route);
+    } else if (idle) {
+        tess_stream_flush(idle);
+        tess_stream_unref(idle);
+    }
+}
+
+typedef struct {
+    tess_latch latch;
+    tess_buf *reply;
+} waiter;
+
+static void wake_waiter(void *arg, tess_status status, tess_slice reply) {
+    waiter *waiting = arg;
+    if (waiting->reply) tess_put(waiting->reply, reply);
+    tess_latch_done(&waiting->latch, status);
+}
+
+tess_status tess_pipe_call(tess_pipe *pipe, tess_slice body, int64_t deadline_ms, tess_buf *reply) {
+    waiter waiting = {.reply = reply};
+    tess_latch_init(&waiting.latch, 1);
+    tess_pipe_send(pipe, body, deadline_ms, wake_waiter, &waiting);
+    return tess_latch_wait(&waiting.latch);
+}
+
+static void expire(tess_pipe *pipe, int64_t now_ms) {
+    pthread_mutex_lock(&pipe->mutex);
+    request *due = pipe->next_expiry_ms <= now_ms ? take_due(pipe, now_ms) : NULL;
+    if (due && pipe->remote && pipe->remote->stream.unsent_bytes > STALE_BACKLOG_MAX_BYTES)
+        grpc_call_cancel(pipe->remote->stream.call, NULL);
+    pthread_mutex_unlock(&pipe->mutex);
+    if (due)
+        fail_all(pipe, due, tess_error(TESS_TIMEOUT, "%s did not answer in time", pipe->address));
+}
+
+void tess_pipes_expire(void *arg) {
+    tess_rpc *rpc = arg;
+    g_autoptr(GPtrArray) pipes = g_ptr_array_new_with_free_func(pipe_unref);
+    GHashTableIter iter;
+    void *pipe;
+    pthread_mutex_lock(&rpc->mutex);
+    g_hash_table_iter_init(&iter, rpc->pipes);
+    while (g_hash_table_iter_next(&iter, &pipe, NULL))
+        g_ptr_array_add(pipes, g_atomic_rc_box_acquire(pipe));
+    pthread_mutex_unlock(&rpc->mutex);
+    int64_t now_ms = tess_now_ms();
+    for (guint i = 0; i < pipes->len; i++) expire(pipes->pdata[i], now_ms);
+}
+
+tess_pipe *tess_pipe_open(tess_rpc *rpc, const char *address, const char *method) {
+    tess_pipe *pipe = g_atomic_rc_box_new(tess_pipe);
+    *pipe = (tess_pipe){.local_session = {.reply = reply_locally},
+                        .rpc = rpc,
+                        .address = g_strdup(address),
+                        .method = g_strdup(method),
+                        .in_flight = g_hash_table_new(NULL, NULL),
+                        .next_expiry_ms = INT64_MAX};
+    pthread_mutex_init(&pipe->mutex, NULL);
+    pthread_mutex_lock(&rpc->mutex);
+    g_hash_table_add(rpc->pipes, pipe);
+    pthread_mutex_unlock(&rpc->mutex);
+    return pipe;
+}
+
+void tess_pipe_close(tess_pipe *pipe) {
+    if (!pipe) return;
+    pthread_mutex_lock(&pipe->rpc->mutex);
+    g_hash_table_remove(pipe->rpc->pipes, pipe);
+    pthread_mutex_unlock(&pipe->rpc->mutex);
+
+    pthread_mutex_lock(&pipe->mutex);
+    pipe->closed = true;
+    request *abandoned = take_due(pipe, INT64_MAX);
+    if (pipe->remote) grpc_call_cancel(pipe->remote->stream.call, NULL);
+    pthread_mutex_unlock(&pipe->mutex);
+    fail_all(pipe, abandoned, tess_error(TESS_CANCELLED, "the pipe is closed"));
+    while (pipe->unfinished) g_usleep(100);
+    pipe_unref(pipe);
+}

@@ -1,0 +1,44 @@
+/* Inside rpc/: how a server hands a new call to the code that serves its path. */
+#pragma once
+
+#include "rpc/runtime.h"
+
+typedef struct tess_route tess_route;
+
+/* A call that has just arrived. Whoever accepts it frees it, last of all. */
+typedef struct {
+    tess_op op;
+    struct tess_endpoint *endpoint;
+    const tess_loop *loop;
+    grpc_call *call;
+    grpc_call_details details;
+    grpc_metadata_array headers;
+} tess_arrival;
+
+void tess_arrival_free(tess_arrival *arrival);
+/* Ends the call with `status`. Takes both. */
+void tess_arrival_refuse(tess_arrival *arrival, tess_status status);
+
+/* The first member of each kind of route, which is made with g_atomic_rc_box_new0. */
+struct tess_route {
+    void (*accept)(tess_route *route, tess_arrival *arrival);
+    atomic_bool closed;
+    atomic_size_t running; /* Handlers. */
+};
+
+void tess_rpc_server_add_route(tess_rpc_server *server, const char *path, tess_route *route);
+/* A reference to the route of a started server on this same runtime, or NULL. */
+tess_route *tess_rpc_find_local_route(tess_rpc *rpc, const char *address, const char *path);
+/* Frees `owned` with the server, once no call is left. */
+void tess_rpc_server_own(tess_rpc_server *server, void *owned, GDestroyNotify destroy);
+
+/* Brackets each run of a handler. Entering fails once the server is stopping. */
+TESS_CHECKED bool tess_route_enter(tess_route *route);
+void tess_route_leave(tess_route *route);
+#define TESS_STOPPING tess_error(TESS_UNAVAILABLE, "the server is stopping")
+
+/* As tess_rpc_server_add_call, but the handler runs on `pool`, and may block. */
+struct tess_call;
+void tess_rpc_server_add_pooled_call(tess_rpc_server *server, const char *path, tess_pool *pool,
+                                     void (*handler)(void *, struct tess_call *, tess_slice),
+                                     void *context);

@@ -1,0 +1,119 @@
+#include "rpc/runtime.h"
+
+#include <grpc/byte_buffer_reader.h>
+
+#ifdef __SANITIZE_THREAD__ /* It cannot see how gRPC hands a tag from thread to thread. */
+#include <sanitizer/tsan_interface.h>
+#else
+#define __tsan_release(tag) ((void)0)
+#define __tsan_acquire(tag) ((void)0)
+#endif
+
+enum { LOOPS_MAX = 16, EXPIRY_PERIOD_MS = 50 };
+
+static void run_loop(void *arg) {
+    grpc_completion_queue *queue = arg;
+    for (;;) {
+        grpc_event event =
+            grpc_completion_queue_next(queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+        if (event.type == GRPC_QUEUE_SHUTDOWN) return;
+        tess_op *op = event.tag;
+        __tsan_acquire(op);
+        tess_rpc_cork();
+        op->done(op, event.success);
+        tess_rpc_uncork();
+    }
+}
+
+tess_rpc *tess_rpc_new(size_t loops) {
+    grpc_init();
+    tess_rpc *rpc = g_new0(tess_rpc, 1);
+    /* Half of the cores are left for workers, flushes and compactions. */
+    rpc->n_loops = loops ? loops : CLAMP(g_get_num_processors() / 2, 1, LOOPS_MAX);
+    rpc->loops = g_new(tess_loop, rpc->n_loops);
+    for (tess_loop *loop = rpc->loops; loop < rpc->loops + rpc->n_loops; loop++) {
+        loop->queue = grpc_completion_queue_create_for_next(NULL);
+        loop->thread = tess_thread_start("rpc-loop", run_loop, loop->queue);
+    }
+    pthread_mutex_init(&rpc->mutex, NULL);
+    rpc->channels = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, tess_channel_unref);
+    rpc->servers = g_ptr_array_new();
+    rpc->pipes = g_hash_table_new(NULL, NULL);
+    rpc->expirer = tess_ticker_start("rpc-expirer", EXPIRY_PERIOD_MS, tess_pipes_expire, rpc);
+    return rpc;
+}
+
+void tess_rpc_free(tess_rpc *rpc) {
+    if (!rpc) return;
+    tess_ticker_stop(rpc->expirer);
+    TESS_ASSERT(rpc->servers->len == 0 && g_hash_table_size(rpc->pipes) == 0);
+    g_hash_table_unref(rpc->channels);
+    for (tess_loop *loop = rpc->loops; loop < rpc->loops + rpc->n_loops; loop++) {
+        grpc_completion_queue_shutdown(loop->queue);
+        tess_thread_join(loop->thread);
+        grpc_completion_queue_destroy(loop->queue);
+    }
+    g_hash_table_unref(rpc->pipes);
+    g_ptr_array_unref(rpc->servers);
+    g_free(rpc->loops);
+    g_free(rpc);
+    /* grpc_shutdown is left out: it costs every short command time, and frees only what the next
+     * tess_rpc would set up again. */
+}
+
+void tess_op_start(grpc_call *call, const grpc_op *steps, size_t count, tess_op *op) {
+    __tsan_release(op);
+    TESS_ASSERT(grpc_call_start_batch(call, steps, count, op, NULL) == GRPC_CALL_OK);
+}
+
+grpc_byte_buffer *tess_grpc_message(tess_buf *bytes) {
+    grpc_slice slice =
+        bytes->ptr ? grpc_slice_new(bytes->ptr, bytes->len, g_free) : grpc_empty_slice();
+    grpc_byte_buffer *message = grpc_raw_byte_buffer_create(&slice, 1);
+    grpc_slice_unref(slice);
+    *bytes = (tess_buf){0};
+    return message;
+}
+
+grpc_slice tess_grpc_flatten(grpc_byte_buffer *message) {
+    const grpc_slice_buffer *parts = &message->data.raw.slice_buffer;
+    grpc_slice whole;
+    if (parts->count == 1) {
+        whole = grpc_slice_ref(parts->slices[0]);
+    } else {
+        grpc_byte_buffer_reader reader;
+        TESS_ASSERT(grpc_byte_buffer_reader_init(&reader, message));
+        whole = grpc_byte_buffer_reader_readall(&reader);
+        grpc_byte_buffer_reader_destroy(&reader);
+    }
+    grpc_byte_buffer_destroy(message);
+    return whole;
+}
+
+tess_slice tess_grpc_view(const grpc_slice *slice) {
+    size_t len = GRPC_SLICE_LENGTH(*slice);
+    return len ? tess_slice_of(GRPC_SLICE_START_PTR(*slice), len) : TESS_EMPTY;
+}
+
+tess_status tess_grpc_status(const char *address, grpc_status_code code, grpc_slice details) {
+    tess_slice view = tess_grpc_view(&details);
+    g_autofree char *text = g_strndup((const char *)view.ptr, view.len);
+    grpc_slice_unref(details);
+    switch (code) {
+    case GRPC_STATUS_OK: return TESS_SUCCESS;
+    case GRPC_STATUS_DEADLINE_EXCEEDED:
+        return tess_error(TESS_TIMEOUT, "%s did not answer in time", address);
+    case GRPC_STATUS_CANCELLED: /* By a server that is stopping. */
+    case GRPC_STATUS_UNAVAILABLE:
+        if (g_str_has_prefix(text, "failed to connect"))
+            return tess_error(TESS_UNAVAILABLE, "cannot connect to %s", address);
+        return tess_error(TESS_UNAVAILABLE, "%s: %s", address, text);
+    default:
+        return tess_error(code <= GRPC_STATUS_UNAUTHENTICATED ? (tess_code)code : TESS_UNKNOWN,
+                          "%s", text);
+    }
+}
+
+grpc_arg tess_grpc_arg(const char *name, int value) {
+    return (grpc_arg){.type = GRPC_ARG_INTEGER, .key = (char *)name, .value.integer = value};
+}

@@ -1,0 +1,55 @@
+/* Inside rpc/: event loops, gRPC operations and messages, and channels. */
+#pragma once
+
+#include <glib.h>
+#include <grpc/grpc.h>
+#include <stdatomic.h>
+
+#include "proto/proto.h"
+#include "rpc/rpc.h"
+
+#define TESS_CONTAINER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+/* The tag of a gRPC operation, embedded in whatever started it. `done` runs on a loop. */
+typedef struct tess_op {
+    void (*done)(struct tess_op *op, bool ok);
+} tess_op;
+
+typedef struct {
+    grpc_completion_queue *queue;
+    pthread_t thread;
+} tess_loop;
+
+struct tess_rpc {
+    tess_loop *loops;
+    size_t n_loops;
+    atomic_size_t next_loop;
+    tess_ticker *expirer;
+    pthread_mutex_t mutex; /* Guards the rest. */
+    GHashTable *channels;  /* By address, for blocking calls. */
+    GPtrArray *servers;    /* Those that are started, which pipes can reach directly. */
+    GHashTable *pipes;     /* The set of open ones. */
+};
+
+void tess_op_start(grpc_call *call, const grpc_op *steps, size_t count, tess_op *op);
+
+grpc_byte_buffer *tess_grpc_message(tess_buf *bytes);    /* Takes the bytes, without a copy. */
+grpc_slice tess_grpc_flatten(grpc_byte_buffer *message); /* Takes `message`. */
+/* `slice` must stay where it is: a short one holds its own bytes. */
+tess_slice tess_grpc_view(const grpc_slice *slice);
+/* How a call to `address` ended. Takes `details`. */
+TESS_CHECKED tess_status tess_grpc_status(const char *address, grpc_status_code code,
+                                          grpc_slice details);
+grpc_arg tess_grpc_arg(const char *name, int value);
+char *tess_method_path(const ProtobufCServiceDescriptor *service, const char *name);
+
+/* A connection, shared with nobody but those given a reference. */
+typedef struct tess_channel tess_channel;
+tess_channel *tess_channel_new(const char *address);
+void tess_channel_unref(void *channel);
+/* A reference to the channel that blocking calls to `address` share. */
+tess_channel *tess_channel_shared(tess_rpc *rpc, const char *address);
+grpc_call *tess_channel_call(tess_rpc *rpc, tess_channel *channel, const char *path,
+                             gpr_timespec deadline);
+
+void tess_pipes_expire(void *rpc); /* Fails the requests whose time is up. */

@@ -1,0 +1,233 @@
+/* A port's gRPC servers, and the routing of their calls. */
+#include <grpc/grpc_posix.h>
+#include <grpc/grpc_security.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "proto/proto.h"
+#include "rpc/listener.h"
+#include "rpc/route.h"
+
+enum { ARRIVALS_PER_LOOP = 8, STREAMS_PER_CONNECTION_MAX = 1024, REFUSED_CONNECTION_MS = 2000 };
+
+/* Admitted connections go to one gRPC server. The others go to a second that has no routes at all,
+ * and only tells them why. */
+typedef struct tess_endpoint {
+    tess_rpc_server *server;
+    grpc_server *grpc;
+    tess_op shut_down;
+} endpoint;
+
+typedef struct {
+    void *owned;
+    GDestroyNotify destroy;
+} possession;
+
+struct tess_rpc_server {
+    tess_rpc *rpc;
+    char *address;
+    tess_listener *listener;
+    GHashTable *routes; /* By path, as a tess_slice. Fixed from the start on. */
+    GArray *owned;      /* Of possession. */
+    bool started;
+    endpoint admitted, refused;
+    atomic_bool stopping;
+    atomic_size_t
+        unfinished; /* Arrivals, awaited or in service, and endpoints not yet shut down. */
+};
+
+bool tess_route_enter(tess_route *route) {
+    route->running++;
+    if (!route->closed) return true;
+    route->running--;
+    return false;
+}
+
+void tess_route_leave(tess_route *route) {
+    route->running--;
+}
+
+void tess_arrival_free(tess_arrival *arrival) {
+    tess_rpc_server *server = arrival->endpoint->server;
+    grpc_call_details_destroy(&arrival->details);
+    grpc_metadata_array_destroy(&arrival->headers);
+    if (arrival->call) grpc_call_unref(arrival->call);
+    g_free(arrival);
+    server->unfinished--;
+}
+
+static void await_arrival(endpoint *at, const tess_loop *loop);
+
+static void on_arrival(tess_op *op, bool ok) {
+    tess_arrival *arrival = TESS_CONTAINER(op, tess_arrival, op);
+    tess_rpc_server *server = arrival->endpoint->server;
+    if (!ok) {
+        tess_arrival_free(arrival);
+        return;
+    }
+    if (!server->stopping) await_arrival(arrival->endpoint, arrival->loop);
+    if (arrival->endpoint == &server->refused) {
+        tess_arrival_refuse(
+            arrival,
+            tess_error(TESS_DENIED, "%s admits only the OS user who started it", server->address));
+        return;
+    }
+    tess_slice path = tess_grpc_view(&arrival->details.method);
+    tess_route *route = g_hash_table_lookup(server->routes, &path);
+    if (route)
+        route->accept(route, arrival);
+    else
+        tess_arrival_refuse(
+            arrival, tess_error(TESS_UNIMPLEMENTED, "Tessera does not implement this method"));
+}
+
+static void await_arrival(endpoint *at, const tess_loop *loop) {
+    tess_arrival *arrival = g_new(tess_arrival, 1);
+    *arrival = (tess_arrival){.op = {on_arrival}, .endpoint = at, .loop = loop};
+    grpc_call_details_init(&arrival->details);
+    grpc_metadata_array_init(&arrival->headers);
+    at->server->unfinished++;
+    TESS_ASSERT(grpc_server_request_call(at->grpc, &arrival->call, &arrival->details,
+                                         &arrival->headers, loop->queue, loop->queue,
+                                         &arrival->op) == GRPC_CALL_OK);
+}
+
+static void on_shut_down(tess_op *op, bool ok) {
+    TESS_CONTAINER(op, endpoint, shut_down)->server->unfinished--;
+}
+
+static void start_endpoint(tess_rpc_server *server, endpoint *at, grpc_arg *args, size_t n_args) {
+    const tess_rpc *rpc = server->rpc;
+    *at = (endpoint){
+        server, grpc_server_create(&(grpc_channel_args){n_args, args}, NULL), {on_shut_down}};
+    server->unfinished++;
+    for (size_t i = 0; i < rpc->n_loops; i++)
+        grpc_server_register_completion_queue(at->grpc, rpc->loops[i].queue, NULL);
+    grpc_server_start(at->grpc);
+    for (size_t i = 0; i < rpc->n_loops * ARRIVALS_PER_LOOP; i++)
+        await_arrival(at, &rpc->loops[i % rpc->n_loops]);
+}
+
+static void on_connection(void *context, int fd, bool admitted) {
+    tess_rpc_server *server = context;
+    grpc_server_credentials *credentials = grpc_insecure_server_credentials_create();
+    grpc_server_add_channel_from_fd((admitted ? server->admitted : server->refused).grpc, fd,
+                                    credentials);
+    grpc_server_credentials_release(credentials);
+}
+
+tess_status tess_rpc_server_listen(tess_rpc *rpc, const tess_listen_options *options,
+                                   tess_rpc_server **out) {
+    tess_listener *listener = NULL;
+    tess_status st = tess_listener_open(options, &listener);
+    if (!tess_ok(st)) return st;
+    tess_rpc_server *server = g_new0(tess_rpc_server, 1);
+    server->rpc = rpc;
+    server->listener = listener;
+    server->address = g_strdup(tess_listener_address(listener));
+    server->routes = g_hash_table_new_full(tess_slice_key_hash, tess_slice_key_equal, g_free,
+                                           g_atomic_rc_box_release);
+    server->owned = g_array_new(FALSE, FALSE, sizeof(possession));
+    *out = server;
+    return TESS_SUCCESS;
+}
+
+const char *tess_rpc_server_address(const tess_rpc_server *server) {
+    return server->address;
+}
+
+void tess_rpc_server_add_route(tess_rpc_server *server, const char *path, tess_route *route) {
+    size_t len = strlen(path);
+    tess_slice *key = g_malloc(sizeof *key + len);
+    *key = tess_slice_of(memcpy(key + 1, tess_str(path).ptr, len), len);
+    TESS_ASSERT(!server->started && g_hash_table_insert(server->routes, key, route));
+}
+
+void tess_rpc_server_own(tess_rpc_server *server, void *owned, GDestroyNotify destroy) {
+    g_array_append_vals(server->owned, &(possession){owned, destroy}, 1);
+}
+
+tess_route *tess_rpc_find_local_route(tess_rpc *rpc, const char *address, const char *path) {
+    tess_slice key = tess_str(path);
+    tess_route *route = NULL;
+    pthread_mutex_lock(&rpc->mutex);
+    for (guint i = 0; i < rpc->servers->len && !route; i++) {
+        const tess_rpc_server *server = rpc->servers->pdata[i];
+        if (strcmp(server->address, address) == 0)
+            route = g_hash_table_lookup(server->routes, &key);
+    }
+    if (route) route = g_atomic_rc_box_acquire(route);
+    pthread_mutex_unlock(&rpc->mutex);
+    return route;
+}
+
+void tess_rpc_server_start(tess_rpc_server *server) {
+    grpc_arg admitted[] = {
+        tess_grpc_arg(GRPC_ARG_ENABLE_CHANNELZ, 0),
+        tess_grpc_arg(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, TESS_MESSAGE_MAX_BYTES),
+        tess_grpc_arg(GRPC_ARG_MAX_CONCURRENT_STREAMS, STREAMS_PER_CONNECTION_MAX),
+        tess_grpc_arg(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1),
+        tess_grpc_arg(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0),
+    };
+    grpc_arg refused[] = {
+        tess_grpc_arg(GRPC_ARG_ENABLE_CHANNELZ, 0),
+        tess_grpc_arg(GRPC_ARG_MAX_CONCURRENT_STREAMS, 1),
+        tess_grpc_arg(GRPC_ARG_MAX_CONNECTION_AGE_MS, REFUSED_CONNECTION_MS),
+        tess_grpc_arg(GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS, REFUSED_CONNECTION_MS),
+    };
+    server->started = true;
+    start_endpoint(server, &server->admitted, admitted, G_N_ELEMENTS(admitted));
+    start_endpoint(server, &server->refused, refused, G_N_ELEMENTS(refused));
+    tess_listener_start(server->listener, on_connection, server);
+    pthread_mutex_lock(&server->rpc->mutex);
+    g_ptr_array_add(server->rpc->servers, server);
+    pthread_mutex_unlock(&server->rpc->mutex);
+}
+
+static void stop_endpoint(endpoint *at) {
+    grpc_server_shutdown_and_notify(at->grpc, at->server->rpc->loops[0].queue, &at->shut_down);
+    grpc_server_cancel_all_calls(at->grpc);
+}
+
+static void close_route(void *path, void *route, void *unused) {
+    ((tess_route *)route)->closed = true;
+}
+
+static void wait_for_zero(const atomic_size_t *count) {
+    while (*count) tess_sleep_ms(1);
+}
+
+static void drain_route(void *path, void *route, void *unused) {
+    wait_for_zero(&((tess_route *)route)->running);
+}
+
+void tess_rpc_server_stop(tess_rpc_server *server) {
+    if (!server || atomic_exchange(&server->stopping, true)) return;
+    tess_listener_close(server->listener);
+    if (!server->started) return;
+    pthread_mutex_lock(&server->rpc->mutex);
+    g_ptr_array_remove(server->rpc->servers, server);
+    pthread_mutex_unlock(&server->rpc->mutex);
+    g_hash_table_foreach(server->routes, close_route, NULL);
+    stop_endpoint(&server->admitted);
+    stop_endpoint(&server->refused);
+    g_hash_table_foreach(server->routes, drain_route, NULL);
+}
+
+void tess_rpc_server_free(tess_rpc_server *server) {
+    if (!server) return;
+    tess_rpc_server_stop(server);
+    wait_for_zero(&server->unfinished);
+    if (server->started) {
+        grpc_server_destroy(server->admitted.grpc);
+        grpc_server_destroy(server->refused.grpc);
+    }
+    for (guint i = 0; i < server->owned->len; i++) {
+        const possession *item = &g_array_index(server->owned, possession, i);
+        item->destroy(item->owned);
+    }
+    g_array_unref(server->owned);
+    g_hash_table_unref(server->routes);
+    g_free(server->address);
+    g_free(server);
+}

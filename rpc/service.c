@@ -1,0 +1,50 @@
+/* Serves a generated service's methods as plain calls, on a pool. The pool's queue is bounded by
+ * the limit on each connection's streams. */
+#include "rpc/service.h"
+#include "rpc/call.h"
+#include "rpc/route.h"
+
+typedef struct {
+    const ProtobufCMessageDescriptor *request_type;
+    tess_handler_fn fn;
+    void *context;
+} bound_method;
+
+static void serve(void *context, tess_call *call, tess_slice bytes) {
+    const bound_method *method = context;
+    TESS_AUTO_MESSAGE void *request = tess_message_unpack(method->request_type, bytes);
+    tess_buf reply = {0};
+    tess_status st;
+    if (!request)
+        st = tess_error(TESS_INVALID, "the request is malformed");
+    else if (tess_call_is_cancelled(call))
+        st = tess_error(TESS_CANCELLED, "the caller has gone");
+    else
+        st = method->fn(method->context, request, &reply);
+    /* To a caller, TESS_TIMEOUT means its own deadline, and has no other message. */
+    if (st.code == TESS_TIMEOUT) st.code = TESS_UNAVAILABLE;
+    tess_call_finish(call, tess_ok(st) ? &reply : NULL, st);
+    tess_buf_free(&reply);
+}
+
+static void free_pool(void *pool) {
+    tess_pool_free(pool);
+}
+
+void tess_rpc_server_add_service(tess_rpc_server *server, const ProtobufCServiceDescriptor *service,
+                                 const tess_handler *handlers, void *context, size_t threads_max) {
+    tess_pool *pool = tess_pool_new(service->short_name, threads_max);
+    tess_rpc_server_own(server, pool, free_pool);
+    size_t count = 0;
+    for (const tess_handler *handler = handlers; handler->name; handler++, count++) {
+        const ProtobufCMethodDescriptor *types =
+            protobuf_c_service_descriptor_get_method_by_name(service, handler->name);
+        TESS_ASSERT(types);
+        bound_method *method = g_new(bound_method, 1);
+        *method = (bound_method){types->input, handler->fn, context};
+        tess_rpc_server_own(server, method, g_free);
+        g_autofree char *path = tess_method_path(service, handler->name);
+        tess_rpc_server_add_pooled_call(server, path, pool, serve, method);
+    }
+    TESS_ASSERT(count == service->n_methods);
+}

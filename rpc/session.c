@@ -1,0 +1,133 @@
+/* The server's end of a pipe. It pushes back by not reading: HTTP/2 flow control does the rest. */
+#include "rpc/stream.h"
+
+#define SESSION_BUDGET_BYTES (16 * TESS_MIB)
+#define REQUEST_OVERHEAD_BYTES 256 /* What a handler keeps for a request, beside a copy of it. */
+
+typedef struct {
+    tess_stream stream;
+    tess_session session;
+    tess_arrival *arrival;
+    tess_pipe_route *route;
+    tess_op closed, resumed;
+    int was_cancelled; /* gRPC's to write. */
+    atomic_bool is_closed;
+    atomic_size_t unanswered_bytes;
+    atomic_bool paused; /* Whoever clears it must see to it that reading resumes. */
+} stream_session;
+
+/* A session that holds nothing may always go on, so it need only watch its own progress. */
+static bool has_room(const stream_session *self) {
+    size_t held = self->unanswered_bytes + self->stream.unsent_bytes;
+    return held == 0 ||
+           (held < SESSION_BUDGET_BYTES && self->route->used_bytes < self->route->budget_bytes);
+}
+
+static void charge(tess_session *session, size_t bytes) {
+    stream_session *self = TESS_CONTAINER(session, stream_session, session);
+    self->unanswered_bytes += bytes;
+    self->route->used_bytes += bytes;
+}
+
+static void resume_if_room(stream_session *self) {
+    if (!self->paused || !has_room(self) || !atomic_exchange(&self->paused, false)) return;
+    tess_stream_ref(&self->stream);
+    tess_op_start(self->stream.call, NULL, 0, &self->resumed); /* Only to get onto the loop. */
+}
+
+static void reply(tess_ticket ticket, tess_status status, tess_slice body) {
+    stream_session *self = TESS_CONTAINER(ticket.session, stream_session, session);
+    tess_frame frame = {ticket.id, (uint8_t)status.code, status.msg ? tess_str(status.msg) : body};
+    if (!self->is_closed && tess_stream_put(&self->stream, &frame))
+        tess_stream_flush(&self->stream);
+    tess_status_free(status);
+    charge(ticket.session, -ticket.charge_bytes);
+    resume_if_room(self);
+    tess_stream_unref(&self->stream);
+}
+
+static void dispatch(stream_session *self) {
+    tess_pipe_route *route = self->route;
+    if (self->is_closed || !tess_route_enter(&route->route)) return;
+    tess_frame frame;
+    bool room = true;
+    while ((room = has_room(self)) && tess_stream_take(&self->stream, &frame)) {
+        tess_ticket ticket = {&self->session, frame.id, frame.body.len + REQUEST_OVERHEAD_BYTES};
+        charge(ticket.session, ticket.charge_bytes);
+        tess_stream_ref(&self->stream);
+        route->handler(route->context, ticket, frame.body);
+    }
+    tess_route_leave(&route->route);
+    if (room) {
+        tess_stream_receive(&self->stream);
+    } else {
+        self->paused = true;
+        resume_if_room(self); /* In case the last reply went out just now. */
+    }
+}
+
+static void on_received(tess_stream *stream, bool ok) {
+    if (ok)
+        dispatch((stream_session *)stream);
+    else
+        grpc_call_cancel(stream->call, NULL);
+}
+
+static void on_resumed(tess_op *op, bool ok) {
+    stream_session *self = TESS_CONTAINER(op, stream_session, resumed);
+    dispatch(self);
+    tess_stream_unref(&self->stream);
+}
+
+static void on_drained(tess_stream *stream) {
+    resume_if_room((stream_session *)stream);
+}
+
+static void on_closed(tess_op *op, bool ok) {
+    stream_session *self = TESS_CONTAINER(op, stream_session, closed);
+    self->is_closed = true;
+    tess_stream_unref(&self->stream);
+}
+
+static void destroy(tess_stream *stream) {
+    tess_arrival_free(((stream_session *)stream)->arrival);
+    g_free(stream);
+}
+
+static void accept_session(tess_route *route, tess_arrival *arrival) {
+    static const tess_stream_ops ops = {on_received, on_drained, destroy};
+    stream_session *self = g_new(stream_session, 1);
+    *self = (stream_session){.session = {reply, charge},
+                             .arrival = arrival,
+                             .route = (tess_pipe_route *)route,
+                             .closed = {on_closed},
+                             .resumed = {on_resumed}};
+    tess_stream_init(&self->stream, &ops, arrival->call);
+    self->stream.all_unsent_bytes = &self->route->used_bytes;
+    const grpc_op steps[] = {{.op = GRPC_OP_SEND_INITIAL_METADATA},
+                             {.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
+                              .data.recv_close_on_server.cancelled = &self->was_cancelled}};
+    tess_op_start(arrival->call, steps, G_N_ELEMENTS(steps), &self->closed);
+    tess_stream_receive(&self->stream);
+}
+
+void tess_rpc_server_add_pipe(tess_rpc_server *server, const char *method,
+                              tess_pipe_handler handler, void *context, size_t budget_bytes) {
+    tess_pipe_route *route = g_atomic_rc_box_new0(tess_pipe_route);
+    *route = (tess_pipe_route){.route = {.accept = accept_session},
+                               .handler = handler,
+                               .context = context,
+                               .budget_bytes = budget_bytes};
+    tess_rpc_server_add_route(server, method, &route->route);
+}
+
+void tess_ticket_reserve(tess_ticket *ticket, size_t bytes) {
+    if (!ticket->session->charge) return;
+    ticket->session->charge(ticket->session, bytes);
+    ticket->charge_bytes += bytes;
+}
+
+void tess_pipe_reply(tess_ticket ticket, tess_status status, tess_slice body) {
+    TESS_ASSERT(status.code != TESS_WOULD_BLOCK);
+    ticket.session->reply(ticket, status, tess_ok(status) ? body : TESS_EMPTY);
+}

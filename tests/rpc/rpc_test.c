@@ -1,0 +1,220 @@
+#include <stdatomic.h>
+
+#include "proto/cluster.pb-c.h"
+#include "rpc/master_link.h"
+#include "rpc/pipe.h"
+#include "support/test.h"
+
+#define PIPE "/test.Test/Pipe"
+enum { BUDGET_BYTES = 1 << 20, PATIENCE_MS = 30000 };
+
+/* A server that echoes requests, fails those that say "fail", and keeps those that start "hold". */
+typedef struct {
+    tess_rpc *server_rpc, *client_rpc;
+    tess_rpc_server *server;
+    char *address;
+    tess_pipe *pipe;
+    GAsyncQueue *held;
+    atomic_int replies, failures;
+} fixture;
+
+static void echo(void *context, tess_ticket ticket, tess_slice request) {
+    fixture *f = context;
+    if (tess_starts_with(request, tess_str("hold")))
+        g_async_queue_push(f->held, g_memdup2(&ticket, sizeof ticket));
+    else if (tess_equal(request, tess_str("fail")))
+        tess_pipe_reply(ticket, tess_error(TESS_MOVED, "not here"), TESS_EMPTY);
+    else
+        tess_pipe_reply(ticket, TESS_SUCCESS, request);
+}
+
+static void release_one(fixture *f) {
+    g_autofree tess_ticket *ticket = g_async_queue_timeout_pop(f->held, PATIENCE_MS * 1000UL);
+    assert_non_null(ticket);
+    tess_pipe_reply(*ticket, TESS_SUCCESS, TESS_EMPTY);
+}
+
+static tess_status describe(void *context, const void *request, tess_buf *reply) {
+    Tess__ClusterDescription cluster = TESS__CLUSTER_DESCRIPTION__INIT;
+    cluster.settings = "replication=2";
+    tess_message_pack(&cluster, reply);
+    return TESS_SUCCESS;
+}
+
+static void start_server(fixture *f, const char *address) {
+    static const tess_handler handlers[] = {{"Describe", describe}, {0}};
+    assert_ok(tess_rpc_server_listen(f->server_rpc, &(tess_listen_options){.address = address},
+                                     &f->server));
+    tess_rpc_server_add_pipe(f->server, PIPE, echo, f, BUDGET_BYTES);
+    tess_rpc_server_add_service(f->server, &tess__cluster__descriptor, handlers, f, 2);
+    tess_rpc_server_start(f->server);
+}
+
+static void stop_server(fixture *f) {
+    tess_rpc_server_stop(f->server);
+    while (g_async_queue_length(f->held)) release_one(f);
+    tess_rpc_server_free(f->server);
+}
+
+static int set_up(void **state, bool local) {
+    fixture *f = *state = g_new0(fixture, 1);
+    f->server_rpc = tess_rpc_new(2);
+    f->client_rpc = tess_rpc_new(1);
+    f->held = g_async_queue_new();
+    start_server(f, "127.0.0.1:0");
+    f->address = g_strdup(tess_rpc_server_address(f->server));
+    f->pipe = tess_pipe_open(local ? f->server_rpc : f->client_rpc, f->address, PIPE);
+    return 0;
+}
+
+static int remote(void **state) {
+    return set_up(state, false);
+}
+
+static int local(void **state) {
+    return set_up(state, true);
+}
+
+static int tear_down(void **state) {
+    fixture *f = *state;
+    tess_pipe_close(f->pipe);
+    stop_server(f);
+    tess_rpc_free(f->client_rpc);
+    tess_rpc_free(f->server_rpc);
+    g_async_queue_unref(f->held);
+    g_free(f->address);
+    g_free(f);
+    return 0;
+}
+
+static tess_status call(fixture *f, const char *request) {
+    return tess_pipe_call(f->pipe, tess_str(request), tess_now_ms() + PATIENCE_MS, NULL);
+}
+
+static void count_reply(void *arg, tess_status status, tess_slice reply) {
+    fixture *f = arg;
+    ++*(tess_ok(status) ? &f->replies : &f->failures);
+    tess_status_free(status);
+}
+
+static void send_counted(fixture *f, tess_slice request) {
+    tess_pipe_send(f->pipe, request, tess_now_ms() + PATIENCE_MS, count_reply, f);
+}
+
+static tess_status echo_own_bytes(void *arg, size_t index) {
+    fixture *f = arg;
+    g_autofree char *request =
+        g_strnfill(index % 500 ? index : index * 1000, (char)('A' + index % 26));
+    tess_buf reply = {0};
+    tess_status st =
+        tess_pipe_call(f->pipe, tess_str(request), tess_now_ms() + PATIENCE_MS, &reply);
+    if (tess_ok(st) && !tess_equal(tess_buf_slice(&reply), tess_str(request)))
+        st = tess_error(TESS_CORRUPT, "request %zu got another's reply", index);
+    tess_buf_free(&reply);
+    return st;
+}
+
+static void each_thread_gets_its_own_replies(void **state) {
+    assert_ok(tess_parallel(3000, 16, echo_own_bytes, *state));
+    assert_fails(call(*state, "fail"), TESS_MOVED, "not here");
+}
+
+static void a_slow_request_holds_up_no_other_and_times_out(void **state) {
+    fixture *f = *state;
+    assert_fails(tess_pipe_call(f->pipe, tess_str("hold"), tess_now_ms() + 20, NULL), TESS_TIMEOUT,
+                 "did not answer");
+    assert_ok(call(f, "quick"));
+    release_one(f); /* The late reply goes to nobody. */
+    assert_ok(call(f, "quick"));
+}
+
+static void a_pipe_finds_a_restarted_server(void **state) {
+    fixture *f = *state;
+    assert_ok(call(f, "one"));
+    stop_server(f);
+    assert_fails(call(f, "two"), TESS_UNAVAILABLE, NULL);
+    start_server(f, f->address);
+    assert_ok(call(f, "three"));
+}
+
+static void unanswered_requests_stay_within_the_budget(void **state) {
+    enum { REQUESTS = 64, REQUEST_BYTES = BUDGET_BYTES / 8 };
+    fixture *f = *state;
+    g_autofree char *request = g_strdup_printf("%-*s", REQUEST_BYTES, "hold");
+    for (int i = 0; i < REQUESTS; i++) send_counted(f, tess_str(request));
+    for (int left = REQUESTS; left; left--) {
+        assert_eventually(g_async_queue_length(f->held) >= MIN(left, 8));
+        assert_in_range(g_async_queue_length(f->held), 1, 8);
+        release_one(f);
+    }
+    assert_eventually(f->replies == REQUESTS);
+}
+
+static void closing_fails_what_is_in_flight(void **state) {
+    fixture *f = *state;
+    send_counted(f, tess_str("hold"));
+    tess_pipe_close(g_steal_pointer(&f->pipe));
+    assert_int_equal(f->failures, 1);
+}
+
+static void a_link_skips_dead_seeds_and_can_be_cancelled(void **state) {
+    fixture *f = *state;
+    tess_rpc_server *idle = NULL;
+    assert_ok(tess_rpc_server_listen(f->server_rpc,
+                                     &(tess_listen_options){.address = "127.0.0.1:0"}, &idle));
+    g_autofree char *dead = g_strdup(tess_rpc_server_address(idle));
+    tess_rpc_server_free(idle);
+
+    tess_master_link *link = NULL;
+    assert_ok(tess_master_link_new(f->client_rpc, dead, &link));
+    assert_fails(tess_master_link_probe(link), TESS_UNAVAILABLE, "no cluster at");
+    tess_master_link_free(link);
+
+    g_autofree char *seeds = g_strjoin(", ", dead, f->address, NULL);
+    tess_settings settings = tess_settings_default();
+    assert_ok(tess_master_link_new(f->client_rpc, seeds, &link));
+    assert_ok(tess_master_link_settings(link, PATIENCE_MS, &settings));
+    assert_int_equal(settings.replication, 2);
+    tess_master_link_cancel(link);
+    assert_fails(tess_master_link_settings(link, PATIENCE_MS, &settings), TESS_CANCELLED, NULL);
+    tess_master_link_free(link);
+}
+
+static void bad_addresses_are_refused(void **state) {
+    fixture *f = *state;
+    const struct {
+        const char *address;
+        tess_code code;
+        const char *message;
+    } cases[] = {{f->address, TESS_EXISTS, "is in use"},
+                 {"0.0.0.0:0", TESS_DENIED, "--insecure"},
+                 {"127.0.0.1", TESS_INVALID, "HOST:PORT"},
+                 {"127.0.0.1:65536", TESS_INVALID, "HOST:PORT"},
+                 {"", TESS_INVALID, "HOST:PORT"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        tess_rpc_server *server = NULL;
+        tess_listen_options options = {.address = cases[i].address};
+        assert_fails(tess_rpc_server_listen(f->server_rpc, &options, &server), cases[i].code,
+                     cases[i].message);
+    }
+}
+
+#define TEST(name, kind)                                                                           \
+    { #name " (" #kind ")", name, kind, tear_down, NULL }
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(each_thread_gets_its_own_replies, remote),
+        TEST(each_thread_gets_its_own_replies, local),
+        TEST(a_slow_request_holds_up_no_other_and_times_out, remote),
+        TEST(a_slow_request_holds_up_no_other_and_times_out, local),
+        TEST(a_pipe_finds_a_restarted_server, remote),
+        TEST(a_pipe_finds_a_restarted_server, local),
+        TEST(closing_fails_what_is_in_flight, remote),
+        TEST(closing_fails_what_is_in_flight, local),
+        TEST(unanswered_requests_stay_within_the_budget, remote),
+        TEST(a_link_skips_dead_seeds_and_can_be_cancelled, remote),
+        TEST(bad_addresses_are_refused, remote),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
