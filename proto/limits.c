@@ -51,3 +51,10 @@ tess_status tess_check_table_name(const char *name) {
     g_autofree char *space = g_strndup(name, (size_t)(colon - name));
     return tess_check_namespace_name(space);
 }
+
+const char *tess_canonical_table_name(const char *name) {
+    const char *colon = strrchr(name, ':');
+    bool in_default =
+        colon && tess_equal(tess_slice_of(name, (size_t)(colon - name)), tess_str("default"));
+    return in_default ? colon + 1 : name;
+}
