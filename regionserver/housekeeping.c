@@ -1,0 +1,84 @@
+/* The background round: start flushes and compactions, trim the log, and let held writes in.
+ * It runs several times a second, and whenever a write or a finished job changes the picture. */
+#include "base/logging.h"
+#include "regionserver/flush_policy.h"
+#include "regionserver/region.h"
+
+#define LOG_CAP_BYTES TESS_GIB
+enum { REST_MS = 1000 };
+
+static void finish_job(tess_region *region, atomic_bool *queued, tess_status outcome) {
+    bool region_left =
+        outcome.code == TESS_MOVED || outcome.code == TESS_CANCELLED || region->cancel_flush;
+    if (region_left)
+        tess_status_free(outcome);
+    else if (!tess_report(outcome, "table %s", tess_schema_table(region->schema)->name))
+        region->rest_until_ms = tess_now_ms() + REST_MS;
+    *queued = false;
+    tess_ticker_wake(region->server->housekeeper);
+    tess_region_unref(region);
+}
+
+static void run_flush(void *arg) {
+    tess_region *region = arg;
+    finish_job(region, &region->flush_queued, tess_region_flush(region));
+}
+
+static void run_compaction(void *arg) {
+    tess_region *region = arg;
+    finish_job(region, &region->compaction_queued, tess_region_compact(region, false));
+}
+
+/* Describes the region to the flush policy, starts a compaction if one is due, and gives the
+ * position of the oldest record that the region still needs. */
+static uint64_t inspect(tess_region *region, uint64_t log_end, tess_flush_candidate *facts) {
+    bool resting = region->rest_until_ms > tess_now_ms();
+    pthread_mutex_lock(&region->mutex);
+    bool available = region->state == TESS_REGION_SERVING && !resting;
+    uint64_t oldest = MIN(region->active.first_position, region->frozen.first_position);
+    *facts = (tess_flush_candidate){.active_bytes = region->active.bytes,
+                                    .frozen_bytes = region->frozen.bytes,
+                                    .log_bytes = oldest < log_end ? log_end - oldest : 0,
+                                    .is_owed = region->content->n_logs > 1 ||
+                                               (region->frozen.memtable && region->problem),
+                                    .is_flushing = region->flush_queued,
+                                    .is_resting = !available};
+    bool compact = available && region->wants_compaction;
+    pthread_mutex_unlock(&region->mutex);
+
+    if (compact && !atomic_exchange(&region->compaction_queued, true))
+        tess_pool_submit(region->server->compactors, run_compaction, tess_region_ref(region));
+    return oldest;
+}
+
+void tess_server_keep_house(void *arg) {
+    tess_region_server *server = arg;
+    server->memory_alarm = false;
+    g_autoptr(tess_journal) journal = tess_server_journal(server);
+    if (!journal) return;
+    /* Read before the regions are, so that a write which they do not yet show lies past it. */
+    uint64_t log_end = tess_log_position(tess_journal_log(journal)), unneeded = log_end;
+    g_autoptr(GPtrArray) regions = tess_server_regions(server);
+    g_autofree tess_flush_candidate *candidates = g_new(tess_flush_candidate, regions->len);
+    for (guint i = 0; i < regions->len; i++) {
+        uint64_t oldest = inspect(regions->pdata[i], log_end, &candidates[i]);
+        unneeded = MIN(unneeded, oldest - 1);
+    }
+
+    tess_flush_limits limits = {.region_bytes = server->env->settings->memtable_size,
+                                .server_bytes = server->memtable_budget_bytes / 2,
+                                .log_bytes = MIN(LOG_CAP_BYTES, 2 * server->memtable_budget_bytes)};
+    tess_pick_flushes(candidates, regions->len, &limits);
+    for (guint i = 0; i < regions->len; i++) {
+        tess_region *region = regions->pdata[i];
+        if (candidates[i].flush) {
+            region->flush_queued = true;
+            tess_pool_submit(server->flushers, run_flush, tess_region_ref(region));
+        }
+        tess_region_resume_writes(region);
+    }
+    /* A region that was closed without a flush is no longer listed, but its records may be needed
+     * if that was because the epoch is being abandoned. */
+    g_autoptr(tess_journal) current = tess_server_journal(server);
+    if (current == journal) tess_log_trim(tess_journal_log(journal), unneeded);
+}

@@ -1,0 +1,87 @@
+/* A read is first tried on the thread that received it. If that would block, or the read is a long
+ * scan, it goes to a worker. */
+#include "storage/read.h"
+
+#include "regionserver/region.h"
+
+#define SMALL_REPLY_BYTES (2 * TESS_KIB)
+#define BATCH_RESERVE_MAX_BYTES TESS_MIB
+enum { SHORT_SCAN_ROWS_MAX = 128 };
+
+typedef struct {
+    tess_region *region;
+    tess_ticket ticket;
+    size_t len;
+    uint8_t bytes[];
+} deferred_read;
+
+/* The lease is checked after the request came, and the view taken after that. So at some moment in
+ * between this server was the only owner, and the view has all that anyone had acknowledged. */
+static tess_status take_view(tess_region *region, tess_view **view, int64_t *now_us) {
+    bool leased = tess_log_has_lease(tess_journal_log(region->journal));
+    pthread_mutex_lock(&region->mutex);
+    tess_status st = tess_region_check_locked(region);
+    if (tess_ok(st) && leased) {
+        *view = tess_view_ref(region->view);
+        *now_us = tess_region_now_us(region);
+    }
+    pthread_mutex_unlock(&region->mutex);
+    if (!tess_ok(st) || leased) return st;
+    return tess_first_error(tess_log_health(tess_journal_log(region->journal)),
+                            tess_error(TESS_UNAVAILABLE, "the node is renewing its lease"));
+}
+
+/* Returns false, having answered nothing, if it would block. */
+static bool answer(tess_region *region, tess_ticket ticket, const tess_read_request *request,
+                   bool must_not_block) {
+    tess_scan_options options = {.must_not_block = must_not_block};
+    tess_view *view = NULL;
+    tess_buf reply = {0};
+    tess_buf_reserve(&reply, SMALL_REPLY_BYTES);
+    tess_status st = take_view(region, &view, &options.now_us);
+    if (tess_ok(st)) st = tess_view_read(view, &options, request, &reply);
+    tess_view_unref(view);
+
+    bool answered = st.code != TESS_WOULD_BLOCK;
+    if (answered)
+        tess_pipe_reply(ticket, st, tess_buf_slice(&reply));
+    else
+        tess_status_free(st);
+    tess_buf_free(&reply);
+    return answered;
+}
+
+static void answer_deferred(void *arg) {
+    deferred_read *read = arg;
+    tess_slice bytes = tess_slice_of(read->bytes, read->len);
+    tess_read_request request;
+    TESS_ASSERT(tess_take_read_request(&bytes, &request));
+    TESS_ASSERT(answer(read->region, read->ticket, &request, false));
+    tess_region_unref(read->region);
+    g_free(read);
+}
+
+static bool is_short(const tess_read_request *request) {
+    tess_slice ranges = request->ranges;
+    tess_range first;
+    return (request->rows_max && request->rows_max <= SHORT_SCAN_ROWS_MAX) ||
+           (tess_take_range(&ranges, &first) && tess_range_is_one_row(first));
+}
+
+void tess_region_read(tess_region *region, tess_ticket ticket, tess_slice bytes) {
+    tess_slice rest = bytes;
+    tess_read_request request;
+    if (!tess_take_read_request(&rest, &request)) {
+        tess_pipe_reply(ticket, TESS_MALFORMED_REQUEST, TESS_EMPTY);
+        return;
+    }
+    bool short_read = is_short(&request);
+    if (short_read && answer(region, ticket, &request, true)) return;
+
+    tess_ticket_reserve(&ticket, short_read ? SMALL_REPLY_BYTES
+                                            : MIN(request.batch_bytes, BATCH_RESERVE_MAX_BYTES));
+    deferred_read *read = g_malloc(sizeof *read + bytes.len);
+    *read = (deferred_read){tess_region_ref(region), ticket, bytes.len};
+    memcpy(read->bytes, bytes.ptr, bytes.len);
+    tess_pool_submit(region->server->readers, answer_deferred, read);
+}

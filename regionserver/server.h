@@ -1,0 +1,54 @@
+/* Inside regionserver/: what all of a node's regions share. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "dfs/dfs.h"
+#include "proto/ownership.pb-c.h"
+#include "regionserver/journal.h"
+#include "regionserver/regionserver.h"
+#include "storage/sstable.h"
+
+typedef struct tess_region tess_region;
+
+struct tess_region_server {
+    const tess_node_env *env;
+    tess_block_server *blocks;
+    uint64_t node_id;
+    tess_dfs *dfs;
+    tess_block_cache *cache;
+    atomic_uint_fast64_t last_cache_key;
+    tess_pool *readers, *flushers, *compactors;
+    tess_ticker *membership, *housekeeper;
+
+    size_t memtable_budget_bytes; /* Writers wait at this. Flushing starts at half of it. */
+    atomic_size_t memtable_bytes;
+    atomic_bool memory_alarm; /* The housekeeper has been woken to look at memtable_bytes. */
+    atomic_int_fast64_t master_offset_us; /* The master's time, less our steady clock. */
+
+    unsigned beats_since_report; /* The membership thread's. */
+    /* Held from finding that a region is absent until it is claimed and added, so that a slow reply
+     * to a claim cannot bring back a region that has since been opened and released. */
+    pthread_mutex_t claim_mutex;
+
+    pthread_mutex_t mutex; /* Guards the rest. Never held with a region's. */
+    tess_journal *journal; /* Of the current epoch; NULL between epochs. */
+    GHashTable *regions;   /* By id. Holds a reference to each. */
+};
+
+/* The wall clock, unless that is far from the master's. */
+int64_t tess_server_time_us(const tess_region_server *server);
+/* The current journal, to be given back with tess_journal_release; or NULL. */
+tess_journal *tess_server_journal(tess_region_server *server);
+
+tess_region *tess_server_find(tess_region_server *server,
+                              uint64_t region_id);          /* A reference, or NULL. */
+GPtrArray *tess_server_regions(tess_region_server *server); /* It holds a reference to each. */
+/* Takes the reference. Does nothing more if the region's epoch has ended. */
+void tess_server_add(tess_region_server *server, tess_region *region);
+void tess_server_remove(tess_region_server *server, tess_region *region); /* And closes it. */
+
+void tess_server_add_orders(tess_region_server *server);
+void tess_server_keep_house(void *server);
+/* Brings claimed regions into service, as far as it can, and gives the first failure. */
+TESS_CHECKED tess_status tess_server_recover(tess_region_server *server, GPtrArray *regions);

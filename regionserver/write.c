@@ -1,0 +1,212 @@
+/* The write path. Under the region's lock a write is resolved, entered in the memtable and appended
+ * to the log, all on the thread that received it; the journal replies when it is durable. No lock
+ * is held across the sync, so the next write to the same row can build on this one at once.
+ *
+ * A write waits, as a copy, in two cases. With no room in memory it is held by the region. If it
+ * must read the disk, its row becomes busy: a worker takes it, and later writes to that row queue
+ * behind. The pipe's budget bounds both queues. */
+#include "regionserver/region.h"
+#include "regionserver/resolve.h"
+
+enum { MEMTABLES_PER_REGION_MAX = 4 };
+
+typedef struct {
+    tess_ticket ticket;
+    tess_slice bytes;
+    tess_write_request request; /* Points into `bytes`. */
+    bool is_copy;               /* It is on the heap, with its bytes behind it. */
+} pending_write;
+
+typedef struct {
+    tess_slice row; /* Points behind this struct. */
+    tess_region *region;
+    GQueue writes;
+} busy_row;
+
+static pending_write *keep(pending_write *original) {
+    if (original->is_copy) return original;
+    size_t len = original->bytes.len;
+    pending_write *copy = g_malloc(sizeof *copy + len);
+    tess_slice bytes = tess_slice_of(memcpy(copy + 1, original->bytes.ptr, len), len);
+    *copy = (pending_write){.ticket = original->ticket, .bytes = bytes, .is_copy = true};
+    TESS_ASSERT(tess_take_write_request(&bytes, &copy->request));
+    return copy;
+}
+
+static void forget(pending_write *done) {
+    if (done->is_copy) g_free(done);
+}
+
+/* Everything from here to conclude() runs under the region's lock, and takes the write on success.
+ */
+
+static bool has_room(const tess_region *region) {
+    const tess_region_server *server = region->server;
+    return server->memtable_bytes < server->memtable_budget_bytes && !region->has_too_many_files &&
+           region->unflushed_bytes <
+               MEMTABLES_PER_REGION_MAX * server->env->settings->memtable_size;
+}
+
+static void enter_and_log(tess_region *region, pending_write *entering, tess_slice edits,
+                          tess_slice outcome) {
+    tess_region_server *server = region->server;
+    tess_generation *active = &region->active;
+    tess_write_record record = {.region_id = region->id,
+                                .clock_us = region->clock_us,
+                                .stamp = entering->request.stamp,
+                                .row = entering->request.row,
+                                .outcome = outcome,
+                                .edits = edits};
+    size_t bytes_before = active->bytes, full_bytes = server->env->settings->memtable_size;
+    uint64_t number = tess_region_enter(region, &record);
+    active->last_position =
+        tess_journal_append(region->journal, &record, active->memtable, number, entering->ticket);
+    active->first_position = MIN(active->first_position, active->last_position);
+    forget(entering);
+
+    if (active->bytes == bytes_before) return;
+    if ((bytes_before < full_bytes && active->bytes >= full_bytes) ||
+        (server->memtable_bytes > server->memtable_budget_bytes / 2 &&
+         !atomic_exchange(&server->memory_alarm, true)))
+        tess_ticker_wake(server->housekeeper);
+}
+
+/* A write that was applied before is logged again, with no edits: like the first, it must not be
+ * answered until that is durable. */
+static tess_status answer_if_repeated(tess_region *region, pending_write *arrived, bool *repeated) {
+    tess_slice outcome;
+    tess_status st = tess_retries_check(region->retries, &arrived->request.stamp,
+                                        tess_region_now_us(region), repeated, &outcome);
+    if (!tess_ok(st) || !*repeated) return st;
+    tess_buf copy = {0};
+    tess_put(&copy, outcome);
+    enter_and_log(region, arrived, TESS_EMPTY, tess_buf_slice(&copy));
+    tess_buf_free(&copy);
+    return TESS_SUCCESS;
+}
+
+/* With `may_block`, gives up the lock while it resolves; the row must then be busy. */
+static tess_status apply(tess_region *region, pending_write *arrived, bool may_block) {
+    bool repeated;
+    tess_status st = answer_if_repeated(region, arrived, &repeated);
+    if (!tess_ok(st) || repeated) return st;
+
+    tess_scan_options options = {
+        .now_us = region->clock_us, .unpublished = true, .must_not_block = !may_block};
+    tess_resolution result = {0};
+    if (may_block) {
+        tess_view *view = tess_view_ref(region->view);
+        pthread_mutex_unlock(&region->mutex);
+        st = tess_resolve_write(view, region->schema, &options, &arrived->request, &result);
+        tess_view_unref(view);
+        pthread_mutex_lock(&region->mutex);
+        st = tess_first_error(tess_region_check_locked(region), st);
+    } else {
+        st = tess_resolve_write(region->view, region->schema, &options, &arrived->request, &result);
+    }
+    if (tess_ok(st))
+        enter_and_log(region, arrived, tess_buf_slice(&result.edits),
+                      tess_buf_slice(&result.outcome));
+    tess_resolution_free(&result);
+    return st;
+}
+
+static void work_on_row(void *arg);
+
+static void make_row_busy(tess_region *region, pending_write *first) {
+    tess_slice key = first->request.row;
+    busy_row *busy = g_malloc(sizeof *busy + key.len);
+    *busy = (busy_row){.row = tess_slice_of(memcpy(busy + 1, key.ptr, key.len), key.len),
+                       .region = tess_region_ref(region)};
+    g_queue_push_tail(&busy->writes, keep(first));
+    g_hash_table_add(region->busy_rows, busy);
+    tess_pool_submit(region->server->readers, work_on_row, busy);
+}
+
+static tess_status admit(tess_region *region, pending_write *arrived) {
+    busy_row *busy = g_hash_table_size(region->busy_rows)
+                         ? g_hash_table_lookup(region->busy_rows, &arrived->request.row)
+                         : NULL;
+    if (busy) {
+        g_queue_push_tail(&busy->writes, keep(arrived));
+        return TESS_SUCCESS;
+    }
+    tess_status st = apply(region, arrived, false);
+    if (st.code != TESS_WOULD_BLOCK) return st;
+    tess_status_free(st);
+    make_row_busy(region, arrived);
+    return TESS_SUCCESS;
+}
+
+/* Waiting for room makes sense only while flushes work. */
+static tess_status check_can_wait(const tess_region *region) {
+    if (!region->problem) return TESS_SUCCESS;
+    return tess_error(TESS_UNAVAILABLE, "the region's memory is full: %s", region->problem);
+}
+
+/* Gives up the lock, and then acts on how the write fared under it. */
+static void conclude(tess_region *region, pending_write *tried, tess_status outcome) {
+    pthread_mutex_unlock(&region->mutex);
+    if (tess_ok(outcome)) {
+        tess_journal_kick(region->journal);
+        return;
+    }
+    tess_pipe_reply(tried->ticket, outcome, TESS_EMPTY);
+    forget(tried);
+}
+
+static void work_on_row(void *arg) {
+    busy_row *busy = arg;
+    tess_region *region = busy->region;
+    pthread_mutex_lock(&region->mutex);
+    for (pending_write *next; (next = g_queue_pop_head(&busy->writes));) {
+        tess_status st = tess_region_check_locked(region);
+        conclude(region, next, tess_ok(st) ? apply(region, next, true) : st);
+        pthread_mutex_lock(&region->mutex);
+    }
+    g_hash_table_remove(region->busy_rows, busy);
+    pthread_mutex_unlock(&region->mutex);
+    tess_region_unref(region);
+    g_free(busy);
+}
+
+void tess_region_resume_writes(tess_region *region) {
+    tess_rpc_cork();
+    pthread_mutex_lock(&region->mutex);
+    while (region->held_writes.length) {
+        tess_status st = tess_region_check_locked(region);
+        if (tess_ok(st) && !has_room(region)) {
+            st = check_can_wait(region);
+            if (tess_ok(st)) break;
+        }
+        pending_write *next = g_queue_pop_head(&region->held_writes);
+        conclude(region, next, tess_ok(st) ? admit(region, next) : st);
+        pthread_mutex_lock(&region->mutex);
+    }
+    pthread_mutex_unlock(&region->mutex);
+    tess_rpc_uncork();
+}
+
+static tess_status check_request(const tess_region *region, pending_write *arrived) {
+    tess_slice rest = arrived->bytes;
+    if (!tess_take_write_request(&rest, &arrived->request)) return TESS_MALFORMED_REQUEST;
+    tess_status st = tess_check_write(region->schema, &arrived->request);
+    if (!tess_ok(st)) return st;
+    if (!tess_range_contains(region->range, arrived->request.row)) return TESS_NOT_HERE;
+    return tess_log_health(tess_journal_log(region->journal));
+}
+
+void tess_region_write(tess_region *region, tess_ticket ticket, tess_slice request) {
+    pending_write arrived = {.ticket = ticket, .bytes = request};
+    tess_status fault = check_request(region, &arrived);
+    pthread_mutex_lock(&region->mutex);
+    /* A region that is on its way out may have an old schema, and so has no say on the request. */
+    tess_status st = tess_first_error(tess_region_check_locked(region), fault);
+    if (tess_ok(st) && region->held_writes.length == 0 && has_room(region)) {
+        st = admit(region, &arrived);
+    } else if (tess_ok(st)) {
+        st = check_can_wait(region);
+        if (tess_ok(st)) g_queue_push_tail(&region->held_writes, keep(&arrived));
+    }
+    conclude(region, &arrived, st);
+}
