@@ -1,0 +1,176 @@
+/* The buffered writer. Rows gather until there is a message's worth, or for a millisecond.
+ *
+ * A retry could overtake a later write, so a row has only one write in flight: the others chain
+ * behind it, and each starts as the one before ends. */
+#include "base/hash.h"
+#include "base/text.h"
+#include "client/client.h"
+
+enum { MESSAGE_BYTES = 256 * TESS_KIB, HELD_MAX_BYTES = 8 * TESS_MIB, LINGER_MS = 1 };
+
+typedef struct entry {
+    tess_op op;
+    tessera_writer *writer;
+    struct entry *successor; /* The next write to the same row. */
+} entry;
+
+typedef struct {
+    tess_buf row;
+    tessera_error *error;
+} failure;
+
+struct tessera_writer {
+    tessera_table *table;
+    tessera_failure_fn failed;
+    void *arg;
+    tess_pool *lingerer;
+    tess_status first_failure; /* These two are since the last flush. */
+    size_t failure_count;
+
+    pthread_mutex_t mutex; /* Guards the rest. */
+    pthread_cond_t drained;
+    GHashTable *latest; /* From a row's key to its last unfinished entry. */
+    GQueue gathered;
+    size_t gathered_bytes;
+    size_t held_bytes, wake_at_bytes; /* Of all unfinished entries. */
+    bool lingering;
+    GQueue failures; /* Not yet reported. */
+};
+
+tessera_writer *tessera_writer_new(tessera_table *table, tessera_failure_fn failed, void *arg) {
+    tessera_writer *writer = g_new(tessera_writer, 1);
+    *writer = (tessera_writer){.table = table, .failed = failed, .arg = arg};
+    writer->lingerer = tess_pool_new("tess-writer", 1);
+    writer->latest = g_hash_table_new(tess_slice_key_hash, tess_slice_key_equal);
+    pthread_mutex_init(&writer->mutex, NULL);
+    pthread_cond_init(&writer->drained, NULL);
+    return writer;
+}
+
+/* With the mutex held. */
+static void note_failure(tessera_writer *writer, tess_slice row, tess_status status) {
+    failure *note = g_new0(failure, 1);
+    tess_put(&note->row, row);
+    note->error = tess_error_of(status);
+    g_queue_push_tail(&writer->failures, note);
+}
+
+/* Takes the mutex held, and releases it. */
+static void report_failures(tessera_writer *writer) {
+    GQueue failures = writer->failures;
+    g_queue_init(&writer->failures);
+    pthread_mutex_unlock(&writer->mutex);
+    for (failure *note; (note = g_queue_pop_head(&failures)); g_free(note)) {
+        tess_slice row = tess_buf_slice(&note->row);
+        if (writer->failed) writer->failed(writer->arg, tess_to_public(row), note->error);
+        if (writer->failure_count++ == 0) {
+            g_autofree char *shown = tess_escaped(row);
+            writer->first_failure = tess_wrap(tess_status_of(note->error), "row \"%s\"", shown);
+        } else {
+            tessera_error_free(note->error);
+        }
+        tess_buf_free(&note->row);
+    }
+}
+
+static void start_entry(entry *write) {
+    tess_op_start(&write->op, tess_table_deadline(write->op.table));
+}
+
+static void on_written(tess_op *op, tess_status status, tess_slice reply) {
+    entry *write = (entry *)op;
+    tessera_writer *writer = write->writer;
+    pthread_mutex_lock(&writer->mutex);
+    if (!tess_ok(status)) note_failure(writer, op->key, status);
+    entry *successor = write->successor;
+    if (!successor) g_hash_table_remove(writer->latest, &op->key);
+    writer->held_bytes -= op->bytes;
+    if (writer->held_bytes <= writer->wake_at_bytes) pthread_cond_signal(&writer->drained);
+    pthread_mutex_unlock(&writer->mutex);
+    if (successor) start_entry(successor);
+}
+
+/* With the mutex held, which it releases for a while. */
+static void send_gathered(tessera_writer *writer) {
+    GQueue entries = writer->gathered;
+    g_queue_init(&writer->gathered);
+    writer->gathered_bytes = 0;
+    pthread_mutex_unlock(&writer->mutex);
+    tess_client_await_room(writer->table->client);
+    tess_rpc_cork();
+    for (GList *link; (link = g_queue_pop_head_link(&entries));) start_entry(link->data);
+    tess_rpc_uncork();
+    pthread_mutex_lock(&writer->mutex);
+}
+
+static void linger(void *arg) {
+    tessera_writer *writer = arg;
+    tess_sleep_ms(LINGER_MS);
+    pthread_mutex_lock(&writer->mutex);
+    writer->lingering = false;
+    send_gathered(writer);
+    pthread_mutex_unlock(&writer->mutex);
+}
+
+/* With the mutex held, which it releases for a while. */
+static void drain_to(tessera_writer *writer, size_t bytes) {
+    send_gathered(writer);
+    writer->wake_at_bytes = bytes;
+    while (writer->held_bytes > bytes) pthread_cond_wait(&writer->drained, &writer->mutex);
+}
+
+/* With the mutex held. */
+static void hold(tessera_writer *writer, entry *write) {
+    write->writer = writer;
+    writer->held_bytes += write->op.bytes;
+    entry *predecessor = g_hash_table_lookup(writer->latest, &write->op.key);
+    g_hash_table_replace(writer->latest, &write->op.key, write);
+    if (predecessor) {
+        predecessor->successor = write;
+        return;
+    }
+    g_queue_push_tail_link(&writer->gathered, &write->op.queue_link);
+    writer->gathered_bytes += write->op.bytes;
+    if (!writer->lingering) tess_pool_submit(writer->lingerer, linger, writer);
+    writer->lingering = true;
+}
+
+void tessera_writer_add(tessera_writer *writer, const tessera_mutation *mutation) {
+    tess_write_request request;
+    tess_op *op = NULL;
+    tess_status st = tess_mutation_request(mutation, &request);
+    if (tess_ok(st))
+        st = tess_write_op_new(writer->table, &request, sizeof(entry), on_written, &op);
+
+    pthread_mutex_lock(&writer->mutex);
+    if (tess_ok(st))
+        hold(writer, (entry *)op);
+    else
+        note_failure(writer, request.row, st);
+    if (writer->held_bytes > HELD_MAX_BYTES)
+        drain_to(writer, HELD_MAX_BYTES - 4 * MESSAGE_BYTES);
+    else if (writer->gathered_bytes >= MESSAGE_BYTES)
+        send_gathered(writer);
+    report_failures(writer);
+}
+
+tessera_error *tessera_writer_flush(tessera_writer *writer) {
+    pthread_mutex_lock(&writer->mutex);
+    drain_to(writer, 0);
+    report_failures(writer);
+    tess_status st = writer->first_failure;
+    size_t count = writer->failure_count;
+    writer->first_failure = TESS_SUCCESS;
+    writer->failure_count = 0;
+    return tess_error_of(count == 1 ? tess_wrap(st, "1 write failed")
+                                    : tess_wrap(st, "%zu writes failed; the first", count));
+}
+
+tessera_error *tessera_writer_close(tessera_writer *writer) {
+    if (!writer) return NULL;
+    tessera_error *error = tessera_writer_flush(writer);
+    tess_pool_free(writer->lingerer);
+    g_hash_table_destroy(writer->latest);
+    g_free(writer);
+    return error;
+}
