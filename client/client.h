@@ -94,13 +94,14 @@ void tess_table_want_locate(tessera_table *table, uint64_t number);
 
 /* ---- op.c ---- */
 
-typedef struct tess_op tess_op;
+typedef struct tess_row_op tess_row_op;
 /* Consumes `status`. The op is freed when this returns. */
-typedef void (*tess_op_fn)(tess_op *op, tess_status status, tess_slice reply);
+typedef void (*tess_row_op_fn)(tess_row_op *op, tess_status status, tess_slice reply);
 
-struct tess_op { /* One request, through all its attempts. The first member of each kind of op. */
+struct tess_row_op { /* One request, through all its attempts. The first member of each kind of op.
+                      */
     /* For its maker to set. */
-    tess_op_fn done;
+    tess_row_op_fn done;
     tess_buf request; /* In the op's own allocation, so it must not grow. */
     bool below;       /* As in tess_routes_find. */
     const atomic_bool *cancelled;
@@ -109,6 +110,7 @@ struct tess_op { /* One request, through all its attempts. The first member of e
     tess_request_kind kind;
     tess_slice key;
     size_t bytes;
+    atomic_uint holders; /* Its callback, and each send in progress. */
     int64_t deadline_ms;
     tess_stamp stamp;
     GList link, stamped_link, queue_link; /* The last is for whichever queue it waits in. */
@@ -129,16 +131,16 @@ struct tess_op { /* One request, through all its attempts. The first member of e
 
 /* Makes a zeroed struct of `struct_bytes`, with room for a request body of `body_bytes`. The maker
  * appends the body to `request`; a write's must carry TESS_WIDEST_STAMP, to hold the place. */
-void *tess_op_new(tessera_table *table, tess_request_kind kind, tess_slice key, size_t struct_bytes,
-                  size_t body_bytes, tess_op_fn done);
+void *tess_row_op_new(tessera_table *table, tess_request_kind kind, tess_slice key,
+                      size_t struct_bytes, size_t body_bytes, tess_row_op_fn done);
 #define TESS_WIDEST_STAMP ((tess_stamp){.counter = UINT64_MAX, .confirmed = UINT64_MAX})
-void tess_op_start(tess_op *op, int64_t deadline_ms);
-void tess_op_resume(tess_op *op); /* Takes the mutex held, and releases it. */
+void tess_row_op_start(tess_row_op *op, int64_t deadline_ms);
+void tess_row_op_resume(tess_row_op *op); /* Takes the mutex held, and releases it. */
 /* Waits while the client has too much in flight, unless this thread is in a callback. A
  * blocking call does not ask: the number of threads bounds those. */
 void tess_client_await_room(tessera_client *client);
 
-static inline bool tess_op_is_cancelled(const tess_op *op) {
+static inline bool tess_row_op_is_cancelled(const tess_row_op *op) {
     return op->cancelled && *op->cancelled;
 }
 
@@ -155,11 +157,12 @@ static inline void tess_sem_wait(sem_t *sem) {
 
 void tess_timer_main(void *client);
 /* With the mutex held. */
-void tess_op_back_off(tess_op *op);
+void tess_row_op_back_off(tess_row_op *op);
 void tess_table_wake_awaiting(tessera_table *table);
 
 /* ---- write.c ---- */
 
 /* Checks and packs a write, as the first member of a struct of `struct_bytes`. */
 TESS_CHECKED tess_status tess_write_op_new(tessera_table *table, const tess_write_request *request,
-                                           size_t struct_bytes, tess_op_fn done, tess_op **out);
+                                           size_t struct_bytes, tess_row_op_fn done,
+                                           tess_row_op **out);

@@ -18,15 +18,15 @@ static _Thread_local struct {
     unsigned callback_depth;
 } this_thread;
 
-void *tess_op_new(tessera_table *table, tess_request_kind kind, tess_slice key, size_t struct_bytes,
-                  size_t body_bytes, tess_op_fn done) {
+void *tess_row_op_new(tessera_table *table, tess_request_kind kind, tess_slice key,
+                      size_t struct_bytes, size_t body_bytes, tess_row_op_fn done) {
     size_t request_bytes = TESS_REQUEST_HEAD_BYTES + body_bytes;
     size_t bytes = struct_bytes + key.len + request_bytes;
     uint8_t *memory = g_malloc(bytes);
     memset(memory, 0, struct_bytes);
     if (key.len) memcpy(memory + struct_bytes, key.ptr, key.len);
 
-    tess_op *op = (tess_op *)memory;
+    tess_row_op *op = (tess_row_op *)memory;
     op->done = done;
     op->table = table;
     op->kind = kind;
@@ -34,6 +34,7 @@ void *tess_op_new(tessera_table *table, tess_request_kind kind, tess_slice key, 
     op->request =
         (tess_buf){memory + struct_bytes + key.len, TESS_REQUEST_HEAD_BYTES, request_bytes};
     op->bytes = bytes;
+    atomic_init(&op->holders, 1);
     op->link.data = op->stamped_link.data = op->queue_link.data = op;
     return op;
 }
@@ -56,8 +57,15 @@ void tess_client_await_room(tessera_client *client) {
     pthread_mutex_unlock(&client->mutex);
 }
 
+static void let_go(tess_row_op *op) {
+    if (--op->holders) return;
+    tess_routes_release(op->routes);
+    tess_status_free(op->cause);
+    g_free(op);
+}
+
 /* Takes the mutex held, and releases it. */
-static void finish(tess_op *op, tess_status status, tess_slice reply) {
+static void finish(tess_row_op *op, tess_status status, tess_slice reply) {
     tessera_client *client = op->table->client;
     g_queue_unlink(&client->ops, &op->link);
     if (op->stamp.counter) g_queue_unlink(&client->stamped, &op->stamped_link);
@@ -73,20 +81,18 @@ static void finish(tess_op *op, tess_status status, tess_slice reply) {
     this_thread.callback_depth++;
     op->done(op, status, reply);
     this_thread.callback_depth--;
-    tess_routes_release(op->routes);
-    tess_status_free(op->cause);
-    g_free(op);
+    let_go(op);
     client->unfinished--;
 }
 
 /* Takes the mutex held, and releases it. Without a new `cause`, the last one stands. */
-static void retry_later(tess_op *op, tess_status cause) {
+static void retry_later(tess_row_op *op, tess_status cause) {
     tessera_client *client = op->table->client;
     if (!tess_ok(cause)) {
         tess_status_free(op->cause);
         op->cause = cause;
     }
-    tess_op_back_off(op);
+    tess_row_op_back_off(op);
     pthread_mutex_unlock(&client->mutex);
 }
 
@@ -96,7 +102,7 @@ static bool is_passing(tess_code code) {
 }
 
 static void on_reply(void *arg, tess_status status, tess_slice reply) {
-    tess_op *op = arg;
+    tess_row_op *op = arg;
     pthread_mutex_lock(&op->table->client->mutex);
     op->line = NULL;
     if (!is_passing(status.code)) {
@@ -108,7 +114,7 @@ static void on_reply(void *arg, tess_status status, tess_slice reply) {
 }
 
 /* Writes this attempt's region and stamp just ahead of the body, which is packed only once. */
-static tess_slice address_request(tess_op *op) {
+static tess_slice address_request(tess_row_op *op) {
     uint8_t space[WRITE_PREFIX_BYTES];
     tess_buf prefix = {space, 0, sizeof space};
     tess_put_request_head(&prefix, op->kind, op->route->region_id);
@@ -121,22 +127,24 @@ static tess_slice address_request(tess_op *op) {
     return tess_slice_of(op->request.ptr + unused, op->request.len - unused);
 }
 
-static void transmit(tess_op *op) {
+static void transmit(tess_row_op *op) {
     g_queue_push_tail_link(&this_thread.unsent, &op->queue_link);
     if (this_thread.sending) return;
     this_thread.sending = true;
     for (GList *link; (link = g_queue_pop_head_link(&this_thread.unsent));) {
         op = link->data;
         tess_line *line = op->line;
+        op->holders++; /* A node in this process reads the request in place, even once answered. */
         tess_pipe_send(line->pipe, address_request(op), op->deadline_ms, on_reply, op);
-        line->senders--; /* The op may be gone by now. */
+        let_go(op);
+        line->senders--;
     }
     this_thread.sending = false;
 }
 
 /* False if a new counter would be too far ahead of the oldest write in flight. */
-static bool stamp(tessera_client *client, tess_op *op) {
-    const tess_op *oldest = g_queue_peek_head(&client->stamped);
+static bool stamp(tessera_client *client, tess_row_op *op) {
+    const tess_row_op *oldest = g_queue_peek_head(&client->stamped);
     uint64_t next = client->last_counter + 1;
     uint64_t confirmed = oldest ? oldest->stamp.counter : next;
     if (!op->stamp.counter) {
@@ -149,7 +157,7 @@ static bool stamp(tessera_client *client, tess_op *op) {
     return true;
 }
 
-static tess_status out_of_time(const tess_op *op) {
+static tess_status out_of_time(const tess_row_op *op) {
     const tessera_table *table = op->table;
     const char *cause = op->cause.msg;
     if (!cause) cause = table->routes ? "the deadline had passed" : "the master did not answer";
@@ -157,7 +165,7 @@ static tess_status out_of_time(const tess_op *op) {
 }
 
 /* A table is missing or disabled only if a Locate that began after the op says so. */
-static void go_without_routes(tess_op *op) {
+static void go_without_routes(tess_row_op *op) {
     const tessera_table *table = op->table;
     bool fresh = op->locate_needed && table->locates_ended >= op->locate_needed;
     tess_status refusal = fresh ? tess_status_copy(table->refusal) : TESS_SUCCESS;
@@ -167,7 +175,7 @@ static void go_without_routes(tess_op *op) {
         finish(op, refusal, TESS_EMPTY);
 }
 
-static void go_by_routes(tess_op *op, int64_t now_ms) {
+static void go_by_routes(tess_row_op *op, int64_t now_ms) {
     tessera_client *client = op->table->client;
     tess_routes *routes = op->table->routes;
     const tess_route *route = tess_routes_find(routes, op->key, op->below);
@@ -190,9 +198,9 @@ static void go_by_routes(tess_op *op, int64_t now_ms) {
     transmit(op);
 }
 
-void tess_op_resume(tess_op *op) {
+void tess_row_op_resume(tess_row_op *op) {
     int64_t now_ms = tess_now_ms();
-    if (tess_op_is_cancelled(op))
+    if (tess_row_op_is_cancelled(op))
         finish(op, tess_error(TESS_CANCELLED, "the scan was cancelled"), TESS_EMPTY);
     else if (now_ms >= op->deadline_ms)
         finish(op, out_of_time(op), TESS_EMPTY);
@@ -202,7 +210,7 @@ void tess_op_resume(tess_op *op) {
         go_without_routes(op);
 }
 
-void tess_op_start(tess_op *op, int64_t deadline_ms) {
+void tess_row_op_start(tess_row_op *op, int64_t deadline_ms) {
     tessera_client *client = op->table->client;
     op->deadline_ms = deadline_ms;
     client->unfinished++;
@@ -211,5 +219,5 @@ void tess_op_start(tess_op *op, int64_t deadline_ms) {
     g_queue_push_tail_link(&client->ops, &op->link);
     client->op_bytes += op->bytes;
     measure_crowding(client);
-    tess_op_resume(op);
+    tess_row_op_resume(op);
 }

@@ -25,7 +25,7 @@ struct tess_scan {
 };
 
 typedef struct {
-    tess_op op;
+    tess_row_op op;
     tess_scan *scan;
     tess_range offered; /* From the lowest key to the highest. */
     tess_batch_fn done;
@@ -129,7 +129,7 @@ static bool advance(tess_scan *scan, const tess_read_summary *summary, tess_rang
     return true;
 }
 
-static void on_read(tess_op *op, tess_status status, tess_slice reply) {
+static void on_read(tess_row_op *op, tess_status status, tess_slice reply) {
     const read_op *read = (read_op *)op;
     tess_scan *scan = read->scan;
     tess_slice rows;
@@ -172,9 +172,9 @@ void tess_scan_next(tess_scan *scan, int64_t deadline_ms, tess_batch_fn done, vo
     tess_read_request request = scan->request;
     request.ranges = tess_buf_slice(&ranges);
 
-    read_op *read =
-        tess_op_new(scan->table, TESS_REQUEST_READ, request.reversed ? offered.end : offered.start,
-                    sizeof *read, FRAMING_MAX_BYTES + request.filter.len + ranges.len, on_read);
+    read_op *read = tess_row_op_new(scan->table, TESS_REQUEST_READ,
+                                    request.reversed ? offered.end : offered.start, sizeof *read,
+                                    FRAMING_MAX_BYTES + request.filter.len + ranges.len, on_read);
     tess_put_read_request(&read->op.request, &request);
     tess_buf_free(&ranges);
     read->op.below = request.reversed;
@@ -183,5 +183,5 @@ void tess_scan_next(tess_scan *scan, int64_t deadline_ms, tess_batch_fn done, vo
     read->offered = offered;
     read->done = done;
     read->arg = arg;
-    tess_op_start(&read->op, deadline_ms);
+    tess_row_op_start(&read->op, deadline_ms);
 }

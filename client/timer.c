@@ -16,11 +16,11 @@ enum {
 };
 
 static int by_due_time(const void *a, const void *b, void *unused) {
-    int64_t a_ms = ((const tess_op *)a)->due_ms, b_ms = ((const tess_op *)b)->due_ms;
+    int64_t a_ms = ((const tess_row_op *)a)->due_ms, b_ms = ((const tess_row_op *)b)->due_ms;
     return (a_ms > b_ms) - (a_ms < b_ms);
 }
 
-static void park(tess_op *op, int64_t due_ms) {
+static void park(tess_row_op *op, int64_t due_ms) {
     tessera_client *client = op->table->client;
     if (op->parked) g_sequence_remove(op->parked);
     op->due_ms = MIN(due_ms, op->deadline_ms);
@@ -28,7 +28,7 @@ static void park(tess_op *op, int64_t due_ms) {
     if (g_sequence_iter_is_begin(op->parked)) pthread_cond_signal(&client->timer_wake);
 }
 
-void tess_op_back_off(tess_op *op) {
+void tess_row_op_back_off(tess_row_op *op) {
     op->locate_needed = op->table->locates_begun + 1;
     park(op, tess_now_ms() + op->backoff_ms);
     op->backoff_ms = CLAMP(op->backoff_ms * 2, 1, BACKOFF_MAX_MS);
@@ -37,18 +37,18 @@ void tess_op_back_off(tess_op *op) {
 void tess_table_wake_awaiting(tessera_table *table) {
     int64_t now_ms = tess_now_ms();
     for (GList *link = table->awaiting.head; link; link = link->next) {
-        tess_op *op = link->data;
+        tess_row_op *op = link->data;
         if (op->locate_needed <= table->locates_ended) park(op, now_ms);
     }
 }
 
 /* May release the mutex for a while. */
-static void advance(tessera_client *client, tess_op *op, int64_t now_ms) {
+static void advance(tessera_client *client, tess_row_op *op, int64_t now_ms) {
     tessera_table *table = op->table;
     if (op->awaiting_locate) {
         op->awaiting_locate = false;
         g_queue_unlink(&table->awaiting, &op->queue_link);
-    } else if (op->locate_needed > table->locates_ended && !tess_op_is_cancelled(op)) {
+    } else if (op->locate_needed > table->locates_ended && !tess_row_op_is_cancelled(op)) {
         op->awaiting_locate = true;
         g_queue_push_tail_link(&table->awaiting, &op->queue_link);
         tess_table_want_locate(table, op->locate_needed);
@@ -56,20 +56,20 @@ static void advance(tessera_client *client, tess_op *op, int64_t now_ms) {
         return;
     }
     g_sequence_remove(g_steal_pointer(&op->parked));
-    tess_op_resume(op);
+    tess_row_op_resume(op);
     pthread_mutex_lock(&client->mutex);
 }
 
-static tess_op *first_due(const tessera_client *client, int64_t by_ms) {
+static tess_row_op *first_due(const tessera_client *client, int64_t by_ms) {
     if (g_sequence_is_empty(client->parked)) return NULL;
-    tess_op *op = g_sequence_get(g_sequence_get_begin_iter(client->parked));
+    tess_row_op *op = g_sequence_get(g_sequence_get_begin_iter(client->parked));
     return op->due_ms <= by_ms ? op : NULL;
 }
 
 /* Releases the mutex for a while. */
 static void advance_some(tessera_client *client, int64_t now_ms) {
     tess_rpc_cork();
-    tess_op *op;
+    tess_row_op *op;
     for (int i = 0; i < RESUMED_PER_CORK && (op = first_due(client, now_ms)); i++)
         advance(client, op, now_ms);
     pthread_mutex_unlock(&client->mutex);
@@ -77,8 +77,8 @@ static void advance_some(tessera_client *client, int64_t now_ms) {
     pthread_mutex_lock(&client->mutex);
 }
 
-static bool waits_in_vain(const tessera_client *client, const tess_op *op) {
-    if (client->closing && tess_op_is_cancelled(op)) return true;
+static bool waits_in_vain(const tessera_client *client, const tess_row_op *op) {
+    if (client->closing && tess_row_op_is_cancelled(op)) return true;
     if (!op->table->routes) return true;
     const tess_node *owner = tess_routes_find(op->table->routes, op->key, op->below)->node;
     return owner && owner != op->route->node;
@@ -88,7 +88,7 @@ static bool waits_in_vain(const tessera_client *client, const tess_op *op) {
 static void rescue_stuck(tessera_client *client, int64_t now_ms) {
     GSList *abandoned = NULL;
     for (GList *link = client->ops.head; link; link = link->next) {
-        const tess_op *op = link->data;
+        const tess_row_op *op = link->data;
         if (!op->line || now_ms - op->sent_ms < STUCK_MS) continue;
         tess_table_want_locate(op->table, op->table->locates_begun + 1);
         tess_node *node = op->route->node;
@@ -108,7 +108,7 @@ void tess_timer_main(void *client) {
     pthread_mutex_lock(&self->mutex);
     while (!self->stopped) {
         int64_t now_ms = tess_now_ms();
-        const tess_op *next = first_due(self, rescue_ms);
+        const tess_row_op *next = first_due(self, rescue_ms);
         if (now_ms >= rescue_ms) {
             rescue_stuck(self, now_ms);
             rescue_ms = now_ms + STUCK_MS;

@@ -16,20 +16,20 @@ static tess_status check_request(const tess_write_request *request) {
 }
 
 tess_status tess_write_op_new(tessera_table *table, const tess_write_request *request,
-                              size_t struct_bytes, tess_op_fn done, tess_op **out) {
+                              size_t struct_bytes, tess_row_op_fn done, tess_row_op **out) {
     tess_status st = check_request(request);
     if (!tess_ok(st)) return st;
     tess_write_request unstamped = *request;
     unstamped.stamp = TESS_WIDEST_STAMP;
     size_t body_bytes = FRAMING_MAX_BYTES + request->row.len + request->token.len +
                         request->predicate.len + request->edits.len + request->otherwise.len;
-    *out = tess_op_new(table, TESS_REQUEST_WRITE, request->row, struct_bytes, body_bytes, done);
+    *out = tess_row_op_new(table, TESS_REQUEST_WRITE, request->row, struct_bytes, body_bytes, done);
     tess_put_write_request(&(*out)->request, &unstamped);
     return TESS_SUCCESS;
 }
 
 typedef struct {
-    tess_op op;
+    tess_row_op op;
     bool conditional;
     tess_written_fn tell_packed; /* One of the two. */
     tessera_write_fn tell_public;
@@ -45,7 +45,7 @@ static void tell_public(const write_op *write, tess_status status, tess_written 
     write->tell_public(write->arg, tess_error_of(status), outcome);
 }
 
-static void on_written(tess_op *op, tess_status status, tess_slice reply) {
+static void on_written(tess_row_op *op, tess_status status, tess_slice reply) {
     const write_op *write = (write_op *)op;
     tess_written written = {.matched = tess_ok(status), .cells = TESS_EMPTY};
     uint8_t matched;
@@ -62,7 +62,7 @@ static void on_written(tess_op *op, tess_status status, tess_slice reply) {
 static tess_status start(tessera_table *table, const tess_write_request *request,
                          int64_t deadline_ms, tess_written_fn packed, tessera_write_fn public,
                          void *arg) {
-    tess_op *op;
+    tess_row_op *op;
     tess_status st = tess_write_op_new(table, request, sizeof(write_op), on_written, &op);
     if (!tess_ok(st)) return st;
     write_op *write = (write_op *)op;
@@ -70,7 +70,7 @@ static tess_status start(tessera_table *table, const tess_write_request *request
     write->tell_packed = packed;
     write->tell_public = public;
     write->arg = arg;
-    tess_op_start(op, deadline_ms);
+    tess_row_op_start(op, deadline_ms);
     return TESS_SUCCESS;
 }
 

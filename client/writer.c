@@ -9,7 +9,7 @@
 enum { MESSAGE_BYTES = 256 * TESS_KIB, HELD_MAX_BYTES = 8 * TESS_MIB, LINGER_MS = 1 };
 
 typedef struct entry {
-    tess_op op;
+    tess_row_op op;
     tessera_writer *writer;
     struct entry *successor; /* The next write to the same row. */
 } entry;
@@ -74,10 +74,10 @@ static void report_failures(tessera_writer *writer) {
 }
 
 static void start_entry(entry *write) {
-    tess_op_start(&write->op, tess_table_deadline(write->op.table));
+    tess_row_op_start(&write->op, tess_table_deadline(write->op.table));
 }
 
-static void on_written(tess_op *op, tess_status status, tess_slice reply) {
+static void on_written(tess_row_op *op, tess_status status, tess_slice reply) {
     entry *write = (entry *)op;
     tessera_writer *writer = write->writer;
     pthread_mutex_lock(&writer->mutex);
@@ -137,7 +137,7 @@ static void hold(tessera_writer *writer, entry *write) {
 
 void tessera_writer_add(tessera_writer *writer, const tessera_mutation *mutation) {
     tess_write_request request;
-    tess_op *op = NULL;
+    tess_row_op *op = NULL;
     tess_status st = tess_mutation_request(mutation, &request);
     if (tess_ok(st))
         st = tess_write_op_new(writer->table, &request, sizeof(entry), on_written, &op);
