@@ -14,7 +14,9 @@ typedef struct {
      * (tess_range_is_empty). Lent for the filter's life. */
     tess_range keys;
     uint64_t rows_max; /* From a PageFilter, which the client must enforce; 0 is no limit. */
-    bool sequential;   /* It has a WHILE, so regions must be read one after another. */
+    /* It has a WHILE. Regions must then be read one after another, even to count, and each request
+     * must carry the filter_state of the reply before it. */
+    bool sequential;
 } tess_filter_scope;
 
 /* A bad filter implies nothing. */
