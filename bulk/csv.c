@@ -1,0 +1,254 @@
+#include "bulk/csv.h"
+
+#include <glib.h>
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "proto/proto.h"
+
+enum { SAMPLE_BYTES = 256 * 1024, COLUMNS_LISTED_MAX = 12 };
+
+typedef struct {
+    tess_slice name;
+    size_t field;
+} column;
+
+typedef struct {
+    tess_input *input;
+    tess_csv_layout layout;
+    tess_csv_record record;
+    uint64_t line, next_line; /* Where `record` begins, and where the next one does. */
+    tess_arena *header;       /* Holds what the rest point to. */
+    tess_slice header_text;
+    size_t header_fields, key_field;
+    column *columns; /* All but the key's, in order of name, with the nameless ones first. */
+    size_t n_columns;
+    tess_load_cell *cells;
+} csv_reader;
+
+static tess_status check_encoding(tess_slice text) {
+    uint64_t seen = 0, word;
+    size_t at = 0;
+    /* ASCII without NULs, the usual case, sets the top bit of no byte, nor of any byte less one. */
+    for (; at + sizeof word <= text.len; at += sizeof word) {
+        memcpy(&word, text.ptr + at, sizeof word);
+        seen |= word | (word - UINT64_MAX / 0xff);
+    }
+    if (seen & (UINT64_MAX / 0xff << 7)) at = 0;
+    if (g_utf8_validate_len((const char *)text.ptr + at, text.len - at, NULL)) return TESS_SUCCESS;
+    return tess_error(TESS_INVALID, "this is not UTF-8 text; name its encoding with --encoding, "
+                                    "such as --encoding windows-1252 or --encoding utf-16");
+}
+
+static tess_status explain(csv_reader *reader, tess_csv_outcome outcome) {
+    /* In another encoding anything may look like a misplaced quote. */
+    tess_slice window = *tess_input_window(reader->input);
+    const uint8_t *line_end = memchr(window.ptr, '\n', window.len);
+    tess_status st =
+        check_encoding(tess_slice_of(window.ptr, line_end ? (size_t)(line_end - window.ptr) : 0));
+    if (!tess_ok(st)) return st;
+    reader->line += reader->record.n_lines - 1;
+    size_t field = reader->record.n_fields;
+    switch (outcome) {
+    case TESS_CSV_UNCLOSED_QUOTE:
+        return tess_error(TESS_INVALID, "the quote that opens field %zu is never closed", field);
+    case TESS_CSV_TEXT_AFTER_QUOTE:
+        return tess_error(TESS_INVALID,
+                          "the quote that opens field %zu is not closed at the field's end; "
+                          "close it, and write each quote inside it as \"\"",
+                          field);
+    case TESS_CSV_TOO_WIDE:
+        return tess_error(TESS_INVALID, "too many fields: the limit is %d", TESS_CSV_FIELDS_MAX);
+    default:
+        return tess_error(TESS_INVALID,
+                          "the record is over the limit of %zu bytes; is a quote never closed?",
+                          TESS_WRITE_MAX_BYTES);
+    }
+}
+
+/* At the end of the input the record has no fields. */
+static tess_status next_record(csv_reader *reader) {
+    tess_slice *window = tess_input_window(reader->input);
+    reader->line = reader->next_line;
+    for (;;) {
+        tess_csv_outcome outcome = tess_csv_take_record(window, tess_input_at_end(reader->input),
+                                                        reader->layout.delimiter, &reader->record);
+        if (outcome == TESS_CSV_END) return TESS_SUCCESS;
+        if (outcome == TESS_CSV_RECORD) break;
+        if (outcome != TESS_CSV_UNFINISHED || window->len > TESS_WRITE_MAX_BYTES)
+            return explain(reader, outcome);
+        tess_status st = tess_input_extend(reader->input);
+        if (!tess_ok(st)) return st;
+    }
+    if (reader->record.text.len > TESS_WRITE_MAX_BYTES) return explain(reader, TESS_CSV_UNFINISHED);
+    reader->next_line += reader->record.n_lines;
+    return check_encoding(reader->record.text);
+}
+
+static bool is_blank(const tess_csv_record *record) {
+    return tess_csv_trim(record->fields[0]).len == 0 && tess_csv_count_filled(record) == 0;
+}
+
+static tess_status next_filled_record(csv_reader *reader) {
+    tess_status st;
+    do st = next_record(reader);
+    while (tess_ok(st) && reader->record.n_fields && is_blank(&reader->record));
+    return st;
+}
+
+static tess_slice without_byte_order_mark(tess_slice text) {
+    tess_slice mark = tess_str("\xEF\xBB\xBF");
+    return tess_starts_with(text, mark) ? tess_slice_of(text.ptr + mark.len, text.len - mark.len)
+                                        : text;
+}
+
+/* Consumes the first line if it is Excel's "sep=;", and gives the delimiter that it names, or 0. */
+static char take_separator_line(tess_slice *window) {
+    size_t at = window->len && window->ptr[0] == '"';
+    const char *text = (const char *)window->ptr;
+    if (window->len < at + 6 || g_ascii_strncasecmp(text + at, "sep=", 4) != 0) return 0;
+    char delimiter = text[at + 4];
+    if (delimiter != '\t' && (!g_ascii_isprint(delimiter) || delimiter == '"')) return 0;
+    for (at += 5; at < window->len && (text[at] == '"' || text[at] == delimiter);) at++;
+    if (at < window->len && text[at] == '\r') at++;
+    if (at < window->len && text[at] == '\n') at++;
+    if (text[at - 1] != '\r' && text[at - 1] != '\n') return 0;
+    *window = tess_slice_of(text + at, window->len - at);
+    return delimiter;
+}
+
+static tess_status find_layout(csv_reader *reader, tess_csv_options options) {
+    tess_slice *window = tess_input_window(reader->input);
+    tess_status st;
+    while (window->len < SAMPLE_BYTES && !tess_input_at_end(reader->input))
+        TESS_TRY(st, tess_input_extend(reader->input));
+    *window = without_byte_order_mark(*window);
+    char declared = take_separator_line(window);
+    if (declared) reader->next_line++;
+    if (!options.delimiter) options.delimiter = declared;
+    st = tess_csv_find_layout(*window, tess_input_at_end(reader->input), &options, &reader->layout);
+done:
+    return st;
+}
+
+static tess_status find_key(csv_reader *reader, const char *key) {
+    const tess_csv_record *header = &reader->record;
+    size_t matches = key ? tess_csv_find_column(header, key, &reader->key_field) : 1;
+    if (matches == 1) return TESS_SUCCESS;
+    g_autofree char *shown = tess_escaped(tess_str(key));
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (size_t i = 0; i < MIN(header->n_fields, COLUMNS_LISTED_MAX); i++) {
+        g_autofree char *name = tess_escaped(header->fields[i]);
+        g_string_append_printf(names, "%s\"%s\"", i ? ", " : "", name);
+    }
+    return tess_error(TESS_INVALID, "--key \"%s\" matches %s of the header: %s%s", shown,
+                      matches ? "several columns" : "no column", names->str,
+                      header->n_fields > COLUMNS_LISTED_MAX ? ", ..." : "");
+}
+
+static int compare_columns(const void *a, const void *b) {
+    return tess_compare(((const column *)a)->name, ((const column *)b)->name);
+}
+
+static tess_status list_columns(csv_reader *reader) {
+    const tess_csv_record *header = &reader->record;
+    column *all = reader->columns =
+        tess_arena_alloc(reader->header, header->n_fields * sizeof *all);
+    for (size_t i = 0; i < header->n_fields; i++)
+        all[i] = (column){tess_arena_copy(reader->header, tess_csv_trim(header->fields[i])), i};
+    qsort(all, header->n_fields, sizeof *all, compare_columns);
+    for (size_t i = 1; i < header->n_fields; i++) {
+        if (all[i].name.len == 0 || !tess_equal(all[i].name, all[i - 1].name)) continue;
+        g_autofree char *shown = tess_escaped(all[i].name);
+        return tess_error(TESS_INVALID, "the column name \"%s\" is repeated; rename one", shown);
+    }
+    for (size_t i = 0; i < header->n_fields; i++)
+        if (all[i].field != reader->key_field) all[reader->n_columns++] = all[i];
+    return TESS_SUCCESS;
+}
+
+static tess_status read_header(csv_reader *reader, const char *key, uint64_t *titles) {
+    const tess_csv_record *record = &reader->record;
+    tess_status st;
+    for (size_t i = 0; i < reader->layout.records_above; i++) {
+        TESS_TRY(st, next_record(reader));
+        *titles += !is_blank(record);
+    }
+    TESS_TRY(st, next_filled_record(reader));
+    if (record->n_fields == 0)
+        return tess_error(TESS_INVALID, "there is no header: the file is empty");
+    if (record->n_fields == 1)
+        return tess_error(TESS_INVALID,
+                          "the header has one column, so there is nothing to store beside the key; "
+                          "name the --delimiter, or load plain text with --format lines");
+    reader->header_text = tess_arena_copy(reader->header, record->text);
+    reader->header_fields = record->n_fields;
+    reader->layout.fields_max = MAX(reader->layout.fields_max, record->n_fields);
+    reader->cells = tess_arena_alloc(reader->header, record->n_fields * sizeof *reader->cells);
+    TESS_TRY(st, find_key(reader, key));
+    st = list_columns(reader);
+done:
+    return st;
+}
+
+static tess_status check_width(const csv_reader *reader) {
+    const tess_csv_record *record = &reader->record;
+    bool fits = record->n_fields <= reader->layout.fields_max;
+    for (size_t i = reader->header_fields; fits && i < record->n_fields; i++)
+        fits = record->fields[i].len == 0;
+    if (fits) return TESS_SUCCESS;
+    return tess_error(
+        TESS_INVALID,
+        "too many fields: %zu, where the header has %zu; quote a value that holds the "
+        "delimiter or, if a title was taken for the header, name a column with --key",
+        record->n_fields, reader->header_fields);
+}
+
+static tess_slice field_at(const tess_csv_record *record, size_t index) {
+    return index < record->n_fields ? record->fields[index] : TESS_EMPTY;
+}
+
+static tess_status add_record(csv_reader *reader, uint8_t family, tess_cell_sorter *cells) {
+    if (tess_equal(without_byte_order_mark(reader->record.text), reader->header_text))
+        return tess_error(TESS_INVALID, "the header is repeated; remove this line, or give files "
+                                        "that were joined as separate operands");
+    tess_status st = check_width(reader);
+    if (!tess_ok(st)) return st;
+    size_t count = 0;
+    for (const column *c = reader->columns; c < reader->columns + reader->n_columns; c++) {
+        tess_slice value = field_at(&reader->record, c->field);
+        if (value.len == 0) continue;
+        if (c->name.len == 0)
+            return tess_error(
+                TESS_INVALID,
+                "field %zu has a value, but the header gives its column no name; name it "
+                "or, if a title was taken for the header, name a column with --key",
+                c->field + 1);
+        reader->cells[count++] = (tess_load_cell){family, c->name, value};
+    }
+    return tess_cell_sorter_add(cells, field_at(&reader->record, reader->key_field), reader->cells,
+                                count);
+}
+
+static tess_status read_records(csv_reader *reader, const char *key, uint8_t family,
+                                tess_cell_sorter *cells, uint64_t *titles) {
+    tess_status st;
+    TESS_TRY(st, read_header(reader, key, titles));
+    for (;;) {
+        TESS_TRY(st, next_filled_record(reader));
+        if (reader->record.n_fields == 0) break;
+        TESS_TRY(st, add_record(reader, family, cells));
+    }
+done:
+    return tess_wrap(st, "line %" PRIu64, reader->line);
+}
+
+tess_status tess_read_csv(tess_input *input, const tess_csv_options *options, uint8_t family,
+                          tess_cell_sorter *cells, uint64_t *titles) {
+    csv_reader reader = {.input = input, .next_line = 1, .header = tess_arena_new(64 * TESS_KIB)};
+    tess_status st = find_layout(&reader, *options);
+    if (tess_ok(st)) st = read_records(&reader, options->key, family, cells, titles);
+    tess_csv_record_clear(&reader.record);
+    tess_arena_free(reader.header);
+    return st;
+}

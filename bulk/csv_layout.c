@@ -1,0 +1,125 @@
+/* Each delimiter is tried on the first records. Under it, the header is the first record that names
+ * the key's column or, if no key is given, the first that is more than a title in its first field.
+ * The delimiter under which most records then fit the header wins; then that with most columns. */
+#include "bulk/csv_layout.h"
+
+#include <glib.h>
+
+enum { RECORDS_ABOVE_MAX = 30, RECORDS_SAMPLED = 100 };
+
+typedef struct {
+    tess_csv_layout layout;
+    size_t columns;
+    size_t fitting; /* Records, the header among them. 0 if there is no header. */
+} trial;
+
+static char *fold_name(tess_slice name) {
+    g_autofree char *text = g_utf8_make_valid((const char *)name.ptr, (gssize)name.len);
+    g_autofree char *folded = g_utf8_casefold(text, -1);
+    return g_utf8_normalize(folded, -1, G_NORMALIZE_ALL);
+}
+
+size_t tess_csv_find_column(const tess_csv_record *header, const char *name, size_t *column) {
+    tess_slice wanted = tess_csv_trim(tess_str(name));
+    g_autofree char *wanted_folded = fold_name(wanted);
+    size_t matches = 0;
+    for (size_t i = 0; i < header->n_fields; i++) {
+        tess_slice candidate = tess_csv_trim(header->fields[i]);
+        if (tess_equal(candidate, wanted)) {
+            *column = i;
+            return 1;
+        }
+        g_autofree char *folded = fold_name(candidate);
+        if (strcmp(folded, wanted_folded) == 0 && matches++ == 0) *column = i;
+    }
+    return matches;
+}
+
+static bool is_header(const tess_csv_record *record, const char *key) {
+    size_t column, filled = tess_csv_count_filled(record);
+    if (key) return filled > 1 && tess_csv_find_column(record, key, &column) > 0;
+    return filled > (tess_csv_trim(record->fields[0]).len > 0);
+}
+
+static bool is_empty_from(const tess_csv_record *record, size_t first) {
+    for (size_t i = first; i < record->n_fields; i++)
+        if (record->fields[i].len) return false;
+    return true;
+}
+
+static void try_records(tess_slice rest, bool at_end, tess_csv_record *record, trial *result) {
+    size_t seen = 1, narrowest = SIZE_MAX;
+    result->fitting = 1;
+    while (seen < RECORDS_SAMPLED && tess_csv_take_record(&rest, at_end, result->layout.delimiter,
+                                                          record) == TESS_CSV_RECORD) {
+        if (tess_csv_count_filled(record) == 0) continue;
+        seen++;
+        result->fitting += record->n_fields > 1 && is_empty_from(record, result->columns);
+        narrowest = MIN(narrowest, record->n_fields);
+    }
+    result->layout.fields_max = seen > 1 ? MAX(result->columns, narrowest) : result->columns;
+}
+
+static trial try_delimiter(tess_slice rest, bool at_end, char delimiter, const char *key) {
+    trial result = {.layout.delimiter = delimiter};
+    tess_csv_record record = {0};
+    size_t titles = 0;
+    for (size_t above = 0; above <= RECORDS_ABOVE_MAX; above++) {
+        if (tess_csv_take_record(&rest, at_end, delimiter, &record) != TESS_CSV_RECORD) break;
+        if (is_header(&record, key)) {
+            result.layout.records_above = above;
+            result.columns = record.n_fields;
+            try_records(rest, at_end, &record, &result);
+            break;
+        }
+        titles += tess_csv_count_filled(&record) > 0;
+    }
+    /* A stray delimiter in a file of one column does not make a title of what is above it. */
+    if (!key && titles && result.fitting == 1) result = (trial){.layout.delimiter = delimiter};
+    tess_csv_record_clear(&record);
+    return result;
+}
+
+static int compare_trials(const trial *a, const trial *b) {
+    if (a->fitting != b->fitting) return a->fitting > b->fitting ? 1 : -1;
+    return (a->columns > b->columns) - (a->columns < b->columns);
+}
+
+/* `rival` gets a delimiter that does exactly as well as the best, or 0. */
+static trial best_trial(tess_slice sample, bool at_end, const tess_csv_options *options,
+                        const char *key, char *rival) {
+    char first = (char)(options->delimiter ? options->delimiter : options->preferred);
+    trial best = try_delimiter(sample, at_end, (char)(first ? first : ','), key);
+    *rival = 0;
+    if (options->delimiter || (options->preferred && best.fitting)) return best;
+    for (const char *delimiter = ",;\t|"; *delimiter; delimiter++) {
+        if (*delimiter == best.layout.delimiter) continue;
+        trial other = try_delimiter(sample, at_end, *delimiter, key);
+        int order = compare_trials(&other, &best);
+        if (order == 0 && best.fitting) *rival = *delimiter;
+        if (order > 0) {
+            best = other;
+            *rival = 0;
+        }
+    }
+    return best;
+}
+
+static const char *delimiter_name(char delimiter) {
+    return delimiter == ','   ? "commas"
+           : delimiter == ';' ? "semicolons"
+           : delimiter == '|' ? "bars"
+                              : "tabs";
+}
+
+tess_status tess_csv_find_layout(tess_slice sample, bool at_end, const tess_csv_options *options,
+                                 tess_csv_layout *out) {
+    char rival;
+    trial best = best_trial(sample, at_end, options, options->key, &rival);
+    if (!best.fitting && options->key) best = best_trial(sample, at_end, options, NULL, &rival);
+    *out = best.layout;
+    if (!rival) return TESS_SUCCESS;
+    return tess_error(TESS_INVALID,
+                      "either %s or %s could separate its fields; say which with --delimiter",
+                      delimiter_name(best.layout.delimiter), delimiter_name(rival));
+}

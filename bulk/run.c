@@ -1,0 +1,108 @@
+#include "bulk/run.h"
+
+#include <glib.h>
+#include <snappy-c.h>
+
+#include "base/hash.h"
+
+enum { BLOCK_BYTES = 64 * 1024, BLOCK_HEAD_BYTES = 8, READ_AHEAD_BYTES = 192 * 1024 };
+
+tess_status tess_run_add(tess_run_writer *writer, tess_pair pair) {
+    tess_put_pair(&writer->block, pair);
+    return writer->block.len < BLOCK_BYTES ? TESS_SUCCESS : tess_run_end(writer);
+}
+
+tess_status tess_run_end(tess_run_writer *writer) {
+    tess_buf *block = &writer->block, *out = &writer->compressed;
+    if (block->len == 0) return TESS_SUCCESS;
+    size_t len = snappy_max_compressed_length(block->len);
+    out->len = 0;
+    uint8_t *body = tess_buf_reserve(out, BLOCK_HEAD_BYTES + len) + BLOCK_HEAD_BYTES;
+    TESS_ASSERT(snappy_compress((char *)block->ptr, block->len, (char *)body, &len) == SNAPPY_OK);
+    tess_put_u32(out, (uint32_t)len);
+    tess_put_u32(out, tess_crc32c(0, tess_slice_of(body, len)));
+    out->len += len;
+    block->len = 0;
+    return tess_spool_append(writer->spool, tess_buf_slice(out));
+}
+
+void tess_run_writer_clear(tess_run_writer *writer) {
+    tess_buf_free(&writer->block);
+    tess_buf_free(&writer->compressed);
+}
+
+typedef struct {
+    tess_pairs pairs;
+    tess_source *source;
+    tess_run_extent unread;
+    tess_buf fetched, block;
+    tess_slice fetched_rest, block_rest;
+    tess_pair current;
+} run_reader;
+
+static tess_status damaged(void) {
+    return tess_error(TESS_CORRUPT, "a scratch file is damaged; check the disk");
+}
+
+/* Gives the next `len` bytes of the run. Reading ahead saves a remote source round trips. */
+static tess_status fetch(run_reader *reader, size_t len, tess_slice *out) {
+    if (tess_take(&reader->fetched_rest, len, out)) return TESS_SUCCESS;
+    size_t kept = reader->fetched_rest.len;
+    if (len - kept > reader->unread.len) return damaged();
+    size_t more = MIN(MAX(len, (size_t)READ_AHEAD_BYTES) - kept, reader->unread.len);
+    if (kept) memmove(reader->fetched.ptr, reader->fetched_rest.ptr, kept);
+    reader->fetched.len = kept;
+    tess_status st = reader->source->read(reader->source, reader->unread.offset, more,
+                                          tess_buf_reserve(&reader->fetched, more));
+    if (!tess_ok(st)) return st;
+    reader->unread = (tess_run_extent){reader->unread.offset + more, reader->unread.len - more};
+    *out = tess_slice_of(reader->fetched.ptr, len);
+    reader->fetched_rest = tess_slice_of(reader->fetched.ptr + len, kept + more - len);
+    return TESS_SUCCESS;
+}
+
+static tess_status load_block(run_reader *reader) {
+    tess_slice head = {0}, body = {0};
+    uint32_t body_len, crc;
+    size_t len;
+    tess_status st;
+    TESS_TRY(st, fetch(reader, BLOCK_HEAD_BYTES, &head));
+    if (!tess_take_u32(&head, &body_len) || !tess_take_u32(&head, &crc)) return damaged();
+    TESS_TRY(st, fetch(reader, body_len, &body));
+    const char *compressed = (const char *)body.ptr;
+    if (tess_crc32c(0, body) != crc ||
+        snappy_uncompressed_length(compressed, body.len, &len) != SNAPPY_OK)
+        return damaged();
+    uint8_t *plain = tess_buf_reserve(&reader->block, len);
+    if (snappy_uncompress(compressed, body.len, (char *)plain, &len) != SNAPPY_OK) return damaged();
+    reader->block_rest = tess_slice_of(plain, len);
+done:
+    return st;
+}
+
+static tess_status reader_next(tess_pairs *pairs, const tess_pair **pair) {
+    run_reader *reader = (run_reader *)pairs;
+    *pair = NULL;
+    if (reader->block_rest.len == 0) {
+        if (reader->fetched_rest.len == 0 && reader->unread.len == 0) return TESS_SUCCESS;
+        tess_status st = load_block(reader);
+        if (!tess_ok(st)) return st;
+    }
+    if (!tess_take_pair(&reader->block_rest, &reader->current)) return damaged();
+    *pair = &reader->current;
+    return TESS_SUCCESS;
+}
+
+static void reader_destroy(tess_pairs *pairs) {
+    run_reader *reader = (run_reader *)pairs;
+    tess_buf_free(&reader->fetched);
+    tess_buf_free(&reader->block);
+    g_free(reader);
+}
+
+tess_pairs *tess_run_open(tess_source *source, tess_run_extent extent) {
+    run_reader *reader = g_new(run_reader, 1);
+    *reader =
+        (run_reader){.pairs = {reader_next, reader_destroy}, .source = source, .unread = extent};
+    return &reader->pairs;
+}

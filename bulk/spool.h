@@ -1,0 +1,20 @@
+/* A local scratch file that is appended to and read back. It is never synced, since nothing in it
+ * is wanted after a crash. Only its owner can open it. One thread at a time. */
+#pragma once
+
+#include "base/io.h"
+
+typedef struct tess_spool tess_spool;
+
+/* A file in `dir` with no name, which therefore cannot outlive the process. */
+TESS_CHECKED tess_status tess_spool_create_unnamed(const char *dir, tess_spool **out);
+TESS_CHECKED tess_status tess_spool_create(const char *path, tess_spool **out);
+TESS_CHECKED tess_status tess_spool_open(const char *path, tess_spool **out); /* To read only. */
+void tess_spool_free(tess_spool *spool);                                      /* Accepts NULL. */
+
+TESS_CHECKED tess_status tess_spool_append(tess_spool *spool, tess_slice bytes);
+/* Its size follows the appends. Closing it frees the spool. */
+tess_source *tess_spool_source(tess_spool *spool);
+/* Gives back the space of bytes that will not be read again, if the file system can. */
+void tess_spool_discard(tess_spool *spool, uint64_t offset, uint64_t len);
+int tess_spool_fd(const tess_spool *spool); /* Lent, for another process to write to. */

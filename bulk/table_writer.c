@@ -1,0 +1,164 @@
+#include "bulk/table_writer.h"
+
+#include "base/arena.h"
+#include "storage/sstable.h"
+
+#define SPREAD_REGION_MIN_BYTES (4 * TESS_MIB)
+
+typedef struct {
+    Tess__Family schema;
+    tess_dfs_writer *file; /* NULL until the family has a cell in the current region. */
+    tess_sstable_writer *sstable;
+    tess_slice first_row;
+} family_writer;
+
+typedef struct {
+    tess_dfs *dfs;
+    const tess_load_target *target;
+    family_writer families[TESS_LOAD_FAMILIES_MAX];
+    size_t n_families;
+    tess_buf row;  /* The latest. */
+    size_t region; /* Of that row. */
+    uint64_t bytes_written, bytes_per_region;
+    tess_arena *arena; /* Holds what the next two point to. */
+    GPtrArray *files;
+    GArray *splits;
+} table_writer;
+
+static uint64_t divide_up(uint64_t a, uint64_t b) {
+    return (a + b - 1) / b;
+}
+
+uint64_t tess_regions_to_fit(uint64_t bytes, uint64_t region_bytes, size_t nodes) {
+    uint64_t to_spread = MIN(nodes, bytes / SPREAD_REGION_MIN_BYTES);
+    return MAX(MAX(divide_up(bytes, region_bytes), to_spread), 1);
+}
+
+static tess_status finish_file(table_writer *writer, family_writer *family) {
+    Tess__LoadedFile *file = tess_arena_alloc(writer->arena, sizeof *file);
+    tess__loaded_file__init(file);
+    tess_status st;
+    TESS_TRY(st, tess_sstable_finish(family->sstable));
+    tess_sstable_writer_free(g_steal_pointer(&family->sstable));
+    TESS_TRY(st, tess_dfs_finish(g_steal_pointer(&family->file), &file->file_id, &file->size));
+    file->family = family->schema.name;
+    file->start = tess_to_pb(family->first_row);
+    /* The first key past the latest row. */
+    file->end.len = writer->row.len + 1;
+    file->end.data = tess_arena_alloc0(writer->arena, file->end.len);
+    memcpy(file->end.data, writer->row.ptr, writer->row.len);
+    g_ptr_array_add(writer->files, file);
+done:
+    return st;
+}
+
+static tess_status finish_region(table_writer *writer) {
+    tess_status st = TESS_SUCCESS;
+    for (size_t i = 0; tess_ok(st) && i < writer->n_families; i++)
+        if (writer->families[i].file) st = finish_file(writer, &writer->families[i]);
+    return st;
+}
+
+/* Moves on to the region of `row`, which in a new table means deciding where regions begin. */
+static void find_region(table_writer *writer, tess_slice row) {
+    const Tess__TableLocations *existing = writer->target->existing;
+    if (existing) {
+        while (writer->region + 1 < existing->n_regions &&
+               !tess_before_end(row, tess_from_pb(existing->regions[writer->region]->end)))
+            writer->region++;
+    } else if (writer->bytes_written >= (writer->region + 1) * writer->bytes_per_region) {
+        ProtobufCBinaryData split = tess_to_pb(tess_arena_copy(writer->arena, row));
+        g_array_append_val(writer->splits, split);
+        writer->region = writer->bytes_written / writer->bytes_per_region;
+    }
+}
+
+static tess_status start_row(table_writer *writer, tess_slice row) {
+    size_t previous_region = writer->region;
+    find_region(writer, row);
+    tess_status st = writer->region == previous_region ? TESS_SUCCESS : finish_region(writer);
+    tess_buf_set(&writer->row, row);
+    writer->bytes_written += row.len;
+    return st;
+}
+
+static tess_status write_cell(void *context, tess_slice row, const tess_load_cell *cell) {
+    table_writer *writer = context;
+    family_writer *family = &writer->families[cell->family];
+    tess_status st;
+    if (!tess_equal(row, tess_buf_slice(&writer->row))) TESS_TRY(st, start_row(writer, row));
+    if (!family->file) {
+        TESS_TRY(st, tess_dfs_create(writer->dfs, &family->file));
+        family->sstable =
+            tess_sstable_writer_new(tess_dfs_writer_sink(family->file), family->schema.codec);
+        family->first_row = tess_arena_copy(writer->arena, row);
+    }
+    writer->bytes_written += cell->qualifier.len + cell->value.len;
+    st = tess_sstable_put(family->sstable, row, cell->qualifier, writer->target->timestamp_us,
+                          cell->value);
+done:
+    return st;
+}
+
+static tess_status add_family(table_writer *writer, const char *name, Tess__Rule *rule_if_new) {
+    Tess__Family *schema = &writer->families[writer->n_families++].schema;
+    tess__family__init(schema);
+    schema->name = (char *)name;
+    schema->rule = rule_if_new;
+    const Tess__Table *table = writer->target->existing ? writer->target->existing->table : NULL;
+    for (size_t i = 0; table && i < table->n_families; i++) {
+        if (strcmp(table->families[i]->name, name) != 0) continue;
+        if (table->families[i]->aggregate != TESS__AGGREGATE__PLAIN)
+            return tess_error(TESS_INVALID, "family %s holds aggregates; load into another", name);
+        schema->codec = table->families[i]->codec;
+    }
+    return TESS_SUCCESS;
+}
+
+static Tess__AdoptRequest *describe(table_writer *writer) {
+    Tess__Family *families[TESS_LOAD_FAMILIES_MAX];
+    for (size_t i = 0; i < writer->n_families; i++) families[i] = &writer->families[i].schema;
+    Tess__Table table = TESS__TABLE__INIT;
+    table.name = (char *)writer->target->table;
+    table.families = families;
+    table.n_families = writer->n_families;
+    Tess__AdoptRequest request = TESS__ADOPT_REQUEST__INIT;
+    request.table = &table;
+    request.splits = (ProtobufCBinaryData *)writer->splits->data;
+    request.n_splits = writer->splits->len;
+    request.files = (Tess__LoadedFile **)writer->files->pdata;
+    request.n_files = writer->files->len;
+    return tess_message_copy(&request);
+}
+
+tess_status tess_write_table_files(tess_dfs *dfs, const tess_load_target *target,
+                                   tess_cell_sorter *cells, Tess__AdoptRequest **out) {
+    uint64_t bytes = tess_cell_sorter_counts(cells).bytes;
+    uint64_t regions = target->existing ? 1
+                                        : tess_regions_to_fit(bytes * target->writers,
+                                                              target->region_bytes, target->nodes);
+    table_writer writer = {.dfs = dfs,
+                           .target = target,
+                           .bytes_per_region = divide_up(bytes, regions),
+                           .arena = tess_arena_new(64 * TESS_KIB),
+                           .files = g_ptr_array_new(),
+                           .splits = g_array_new(FALSE, FALSE, sizeof(ProtobufCBinaryData))};
+    Tess__Rule one_version = TESS__RULE__INIT;
+    one_version.max_versions = 1;
+    tess_status st;
+    for (const char *const *name = tess_cell_sorter_families(cells); *name; name++)
+        TESS_TRY(st, add_family(&writer, *name, &one_version));
+    TESS_TRY(st, tess_cell_sorter_drain(cells, write_cell, &writer));
+    TESS_TRY(st, finish_region(&writer));
+    *out = describe(&writer);
+done:
+    for (size_t i = 0; i < writer.n_families; i++) {
+        tess_sstable_writer_free(writer.families[i].sstable);
+        tess_dfs_abandon(writer.families[i].file);
+    }
+    tess_buf_free(&writer.row);
+    g_array_unref(writer.splits);
+    g_ptr_array_unref(writer.files);
+    tess_arena_free(writer.arena);
+    return st;
+}

@@ -1,0 +1,179 @@
+#include "base/text.h"
+#include "bulk/import.h"
+#include "bulk/lines.h"
+#include "support/test.h"
+
+#define BYTES(literal) tess_slice_of(literal, sizeof(literal) - 1)
+
+static tess_status show_cell(void *out, tess_slice row, const tess_load_cell *cell) {
+    if (tess_equal(cell->qualifier, tess_str("line")))
+        row = tess_slice_of(row.ptr + row.len - 2, 2); /* The end of the line's number. */
+    tess_put_escaped(out, row);
+    tess_put_u8(out, '.');
+    tess_put_escaped(out, cell->qualifier);
+    tess_put_u8(out, '=');
+    tess_put_escaped(out, cell->value);
+    tess_put_u8(out, '/');
+    return TESS_SUCCESS;
+}
+
+/* Gives "row.qualifier=value/" for each cell, or the error. The caller frees it. */
+static char *load(const char *name, tess_slice contents, tess_import_options options) {
+    char *dir = test_dir_new();
+    g_autofree char *path = g_build_filename(dir, name, NULL);
+    assert_true(g_file_set_contents_full(path, (const char *)contents.ptr, (gssize)contents.len,
+                                         G_FILE_SET_CONTENTS_NONE, 0600, NULL));
+    options.paths = (char *[]){path, NULL};
+    options.family = "d";
+    tess_cell_sorter *cells = tess_cell_sorter_new(dir, TESS_MIB);
+    tess_buf shown = {0};
+    uint64_t titles;
+    tess_status st = tess_import_read(&options, cells, &titles);
+    if (tess_ok(st)) assert_ok(tess_cell_sorter_drain(cells, show_cell, &shown));
+    char *result =
+        tess_ok(st) ? g_strndup((const char *)tess_buf_slice(&shown).ptr, shown.len) : st.msg;
+    tess_buf_free(&shown);
+    tess_cell_sorter_free(cells);
+    test_dir_remove(dir);
+    return result;
+}
+
+static void expect(const char *name, tess_slice contents, tess_import_options options,
+                   const char *cells) {
+    g_autofree char *result = load(name, contents, options);
+    assert_string_equal(result, cells);
+}
+
+static void expect_csv(const char *text, const char *key, const char *cells) {
+    expect("t.csv", tess_str(text), (tess_import_options){.key = key}, cells);
+}
+
+static void expect_refusal(const char *name, tess_slice contents, tess_import_options options,
+                           const char *cause) {
+    g_autofree char *result = load(name, contents, options);
+    if (!strstr(result, name) || !strstr(result, cause))
+        fail_msg("expected \"%s\", got: %s", cause, result);
+}
+
+static void expect_bad_csv(const char *text, const char *key, const char *cause) {
+    expect_refusal("t.csv", tess_str(text), (tess_import_options){.key = key}, cause);
+}
+
+static void files_as_people_save_them_give_one_table(void **state) {
+    const char *const files[] = {
+        "id,name,price\n1,tea,\"2,5\"\n2,,3\n",
+        "id,name,price\n1,tea,\"2,5\"\n2,,3",
+        "\xEF\xBB\xBFid,name,price\r\n1,tea,\"2,5\"\r\n2,,3\r\n",
+        "\xEF\xBB\xBF\"id\",\"name\",\"price\"\r\"1\",\"tea\",\"2,5\"\r\"2\",\"\",\"3\"\r",
+        "id;name;price\n1;tea;2,5\n2;;3\n",
+        "id\tname\tprice\n1\ttea\t2,5\n2\t\t3\n",
+        "id|name|price\n1|tea|2,5\n2||3\n",
+        "sep=;\r\nid;name;price\r\n1;tea;2,5\r\n2;;3\r\n",
+        "Prices\n\nid,name,price\n1,tea,\"2,5\"\n2,,3\n",
+        "Prices, March;;\n;;\nid;name;price\n1;tea;2,5\n2;;3\n",
+        "\nid,name,price\n\n1,tea,\"2,5\"\n,,\n  \n2,,3\n\n\n",
+        "id,name,price,\n1,tea,\"2,5\",\n2,,3,\n",
+        "id,name,price\n1,tea,\"2,5\",\n2,,3,\n",
+        " ID , name,price\xC2\xA0\n1,tea,\"2,5\"\n2,,3\n",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
+        const char *cells = "1.name=tea/1.price=2,5/2.price=3/";
+        expect_csv(files[i], NULL, cells);
+        expect_csv(files[i], " Id ", cells);
+    }
+}
+
+static void values_are_stored_as_typed(void **state) {
+    expect_csv("k,v\n01, 1e5 \n02,\"a\r\n\"\"b\"\"\"\n03,5\" nail\n04, \n05\n", NULL,
+               "01.v= 1e5 /02.v=a\\x0D\\x0A\"b\"/03.v=5\" nail/04.v= /");
+    expect("t.TSV", tess_str("k\tv, w\n1\t\"Hi\", he said\n2\t\"a\tb\"\n"),
+           (tess_import_options){0}, "1.v, w=\"Hi\", he said/2.v, w=a\\x09b/");
+    expect_csv(",a\n0,x\n", NULL, "0.a=x/");
+    expect_csv("k,a\n", NULL, "");
+}
+
+static void records_with_one_key_apply_as_puts_would(void **state) {
+    expect_csv("a,k,b\n1,x,2\n3,w,4\n,x,5\n", "k", "w.a=3/w.b=4/x.a=1/x.b=5/");
+}
+
+static void a_bad_record_is_refused_with_its_line_and_cause(void **state) {
+    expect_bad_csv("k,v\n1,\"a\nb\"\n,c\n", NULL, "line 4: the row key is empty");
+    expect_bad_csv("k,v\n1,a\n2,b,c\n", NULL, "line 3: too many fields: 3, where the header has 2");
+    expect_bad_csv("k,v,w\n1,a,\n2,b, c,\n", NULL, "line 3: too many fields");
+    expect_bad_csv("k,v\r\n1,a\r\n2,\"b\r\n3,c\r\n", NULL,
+                   "line 3: the quote that opens field 2 is never");
+    expect_bad_csv("k,v\n1,\"a\n2,\"b\"\n", NULL,
+                   "line 2: the quote that opens field 2 is not closed");
+    expect_bad_csv("Title\nk,v,v\n1,2,3\n", NULL, "line 2: the column name \"v\" is repeated");
+    expect_bad_csv("k,v,k\n1,2,3\n", "k", "\"k\" is repeated");
+    expect_bad_csv("k,,w\n1,2,3\n", NULL, "line 2: field 2 has a value");
+    expect_bad_csv("k,v\n1,2\nk,v\n3,4\n", NULL, "line 3: the header is repeated");
+    expect_bad_csv("k;v\n1;2\n", "id", "matches no column of the header: \"k\", \"v\"");
+    expect_bad_csv("ab,AB\n1,2\n", "Ab", "several columns");
+    expect_bad_csv("a,b;c\n1,2;3\n", NULL, "either commas or semicolons");
+    expect_bad_csv("name\nann\nbob, jr\ncy\n", NULL, "--format lines");
+    expect_bad_csv("", NULL, "empty");
+    g_autofree char *long_key = g_strnfill(TESS_ROW_KEY_MAX_BYTES + 1, 'k');
+    g_autofree char *text = tess_format("k,v\n%s,1\n", long_key);
+    expect_bad_csv(text, NULL, "line 2: a row key of 4097 bytes");
+    expect_refusal("t.csv.GZ", tess_str("x"), (tess_import_options){0}, "compressed");
+}
+
+static void other_encodings_must_be_named(void **state) {
+    tess_slice latin = BYTES("k,v\n1,caf\xE9 au lait\n"),
+               wide = BYTES("\xFF\xFEk\0,\0v\0\n\0001\0,\0\xE9\0");
+    expect_refusal("t.csv", latin, (tess_import_options){0}, "line 2: this is not UTF-8");
+    expect_refusal("t.csv", wide, (tess_import_options){0}, "--encoding");
+    expect("t.csv", latin, (tess_import_options){.encoding = "latin1"},
+           "1.v=caf\\xC3\\xA9 au lait/");
+    expect("t.csv", wide, (tess_import_options){.encoding = "utf-16"}, "1.v=\\xC3\\xA9/");
+    expect_refusal("t.csv", latin, (tess_import_options){.encoding = "ascii"},
+                   "byte 10 is not ascii");
+    expect_refusal("t.csv", latin, (tess_import_options){.encoding = "nope"}, "unknown --encoding");
+}
+
+static void a_record_cut_anywhere_waits_for_the_rest(void **state) {
+    tess_slice text = tess_str("a,\"b\"\"\r\nc\",,d\r\nnext");
+    tess_csv_record record = {0};
+    for (size_t len = 0; len <= text.len; len++) {
+        tess_slice in = tess_slice_of(text.ptr, len);
+        tess_csv_outcome outcome = tess_csv_take_record(&in, false, ',', &record);
+        assert_int_equal(outcome,
+                         len < text.len - strlen("next") ? TESS_CSV_UNFINISHED : TESS_CSV_RECORD);
+    }
+    assert_int_equal(record.n_fields, 4);
+    assert_int_equal(record.n_lines, 2);
+    assert_slice(record.fields[1], "b\"\r\nc");
+    tess_csv_record_clear(&record);
+}
+
+static void a_value_may_span_many_reads(void **state) {
+    g_autofree char *value = g_strnfill(3 * TESS_MIB, 'v');
+    g_autofree char *text = tess_format("k,v\n1,\"%s\"\n2,x\n", value);
+    g_autofree char *cells = tess_format("1.v=%s/2.v=x/", value);
+    expect_csv(text, NULL, cells);
+    expect("t.csv", tess_str(text), (tess_import_options){.encoding = "latin1"}, cells);
+}
+
+static void lines_keep_every_byte_and_their_order(void **state) {
+    expect("t.TXT", BYTES("z\r\n\n\xFF\0,\"\na\n\n\n\n\n\nten"), (tess_import_options){0},
+           "01.line=z\\x0D/02.line=/03.line=\\xFF\\x00,\"/04.line=a/05.line=/06.line=/07.line=/"
+           "08.line=/09.line=/10.line=ten/");
+    expect("t.txt", TESS_EMPTY, (tess_import_options){0}, "");
+    tess_line_key earlier = tess_line_key_start(36 * 36 - 1), later = tess_line_key_start(36 * 36);
+    assert_true(memcmp(earlier.text, later.text, sizeof later.text) < 0);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(files_as_people_save_them_give_one_table),
+        cmocka_unit_test(values_are_stored_as_typed),
+        cmocka_unit_test(records_with_one_key_apply_as_puts_would),
+        cmocka_unit_test(a_bad_record_is_refused_with_its_line_and_cause),
+        cmocka_unit_test(other_encodings_must_be_named),
+        cmocka_unit_test(a_record_cut_anywhere_waits_for_the_rest),
+        cmocka_unit_test(a_value_may_span_many_reads),
+        cmocka_unit_test(lines_keep_every_byte_and_their_order),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
