@@ -9,6 +9,7 @@ enum {
     PREFIX_BYTES = TESS_LOG_REQUEST_BYTES + TESS_LOG_FRAME_HEADER_BYTES,
     APPEND_TIMEOUT_MS = 120000, /* A last resort: log_peers.c notices a stall long before. */
     PULSES_PER_LEASE = 8,
+    PULSE_MAX_MS = 250,
 };
 
 /* Records are copied straight into the request that will carry them. */
@@ -207,8 +208,8 @@ tess_status tess_log_open(const tess_log_options *options, tess_log **out) {
     *out = log; /* Before any thread can call the owner. */
 
     pthread_mutex_lock(&log->mutex);
-    log->pulse = tess_ticker_start("log-pulse", (int64_t)log->settings->lease_ms / PULSES_PER_LEASE,
-                                   tess_log_pulse, log);
+    int64_t pulse_ms = MIN((int64_t)log->settings->lease_ms / PULSES_PER_LEASE, PULSE_MAX_MS);
+    log->pulse = tess_ticker_start("log-pulse", pulse_ms, tess_log_pulse, log);
     log->keeper = tess_thread_start("log-keeper", tess_log_keep, log);
     pthread_mutex_unlock(&log->mutex);
     return TESS_SUCCESS;

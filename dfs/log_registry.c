@@ -140,6 +140,9 @@ static void run_in_background(void *arg) {
 
 static void registry_free(tess_log_registry *logs) {
     tess_pool_free(logs->pool);
+    tess_meta_lock(logs->env->meta);
+    tess_meta_unwatch(logs->env->meta, logs);
+    tess_meta_unlock(logs->env->meta);
     g_hash_table_unref(logs->entries);
     g_hash_table_unref(logs->references);
     g_hash_table_unref(logs->sweeps);

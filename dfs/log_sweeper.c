@@ -42,8 +42,10 @@ void tess_log_sweeper_note(tess_log_registry *logs, const Tess__LogRecord *befor
 static void run_sweep(void *arg) {
     sweep_job *job = arg;
     const tess_master_env *env = job->logs->env;
-    tess_status st = tess_rpc_invoke(env->rpc, job->address, TESS_METHOD(log_store, "Sweep"),
-                                     job->order, TIMEOUT_MS, NULL);
+    tess_status st = tess_meta_health(env->meta); /* Else the horizon may never have been stored. */
+    if (tess_ok(st))
+        st = tess_rpc_invoke(env->rpc, job->address, TESS_METHOD(log_store, "Sweep"), job->order,
+                             TIMEOUT_MS, NULL);
     tess_meta_lock(env->meta);
     job->state->running = false;
     if (!tess_ok(st)) job->state->due_ms = tess_now_ms() + RETRY_MS;
