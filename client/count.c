@@ -15,6 +15,7 @@ typedef struct {
 
 typedef struct {
     tessera_table *table;
+    const tessera_query *query;
     tess_scan_options options;
     GArray *ranges, *parts; /* Both ascending. */
     atomic_bool failed;
@@ -59,6 +60,10 @@ static tess_status count_part(void *arg, size_t index) {
     tess_scan *scan = tess_scan_new(job->table, &options);
     sem_init(&share->answered, 0, 0);
     while (!share->end && !job->failed) {
+        if (tess_query_count_cancelled(job->query)) {
+            share->status = tess_error(TESS_CANCELLED, "the count was cancelled");
+            break;
+        }
         tess_scan_next(scan, tess_table_deadline(job->table), on_batch, share);
         tess_sem_wait(&share->answered);
     }
@@ -85,7 +90,7 @@ tessera_error *tessera_count(tessera_table *table, const tessera_query *query, u
     g_autoptr(GArray) ranges = g_array_new(false, false, sizeof(tess_range));
     g_autoptr(GArray) parts = g_array_new(false, false, sizeof(part));
     TESS_AUTO_MESSAGE Tess__TableLocations *locations = NULL;
-    census job = {.table = table, .ranges = ranges, .parts = parts};
+    census job = {.table = table, .query = query, .ranges = ranges, .parts = parts};
     tess_status st;
     TESS_TRY(st, tess_query_options(query, &job.options));
     TESS_TRY(st, tess_locate(table->client, table->name, table->client->timeout_ms, &locations));

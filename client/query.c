@@ -1,6 +1,7 @@
 #include "client/query.h"
 
 #include <glib.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/arena.h"
@@ -12,6 +13,7 @@ struct tessera_query {
     tess_buf filter;
     uint64_t rows_max;
     bool reversed;
+    atomic_bool count_cancelled;
     tess_status bad_row, bad_filter;
 };
 
@@ -78,6 +80,14 @@ void tessera_query_set_limit(tessera_query *query, uint64_t rows) {
 
 void tessera_query_set_reversed(tessera_query *query, bool reversed) {
     query->reversed = reversed;
+}
+
+void tessera_count_cancel(tessera_query *query) {
+    query->count_cancelled = true;
+}
+
+bool tess_query_count_cancelled(const tessera_query *query) {
+    return query && query->count_cancelled;
 }
 
 tess_status tess_query_options(const tessera_query *query, tess_scan_options *out) {

@@ -275,6 +275,9 @@ TESSERA_API void tessera_scanner_cancel(tessera_scanner *scanner);
 TESSERA_API void tessera_scanner_close(tessera_scanner *scanner);
 /* Counts on the servers, all regions at once. */
 TESSERA_RESULT tessera_count(tessera_table *table, const tessera_query *query, uint64_t *rows);
+/* From any thread, or a signal handler: makes every count of this query, running or still to come,
+ * fail soon with TESSERA_CANCELLED. */
+TESSERA_API void tessera_count_cancel(tessera_query *query);
 
 /* ---- Asynchronous calls ----
  * The callback runs exactly once, on any thread, perhaps before the call returns. It owns its error
