@@ -9,6 +9,7 @@ static int print_version(tess_invocation *call) {
 }
 
 static const tess_command commands[] = {
+    {"shell", "Run the HBase shell's commands", tess_command_shell},
     {"version", "Print the version", print_version},
     {0},
 };
