@@ -7,7 +7,6 @@
 
 enum {
     BEATS_PER_LEASE = 8,
-    BEATS_PER_REPORT = 4,
     HOUSEKEEPING_MS = 200,
     JOIN_TIMEOUT_MS = 10000,
     READERS_PER_CORE = 4,
@@ -123,9 +122,8 @@ static tess_status begin_epoch(tess_region_server *server) {
     }
 }
 
-static tess_status send_heartbeat(tess_region_server *server, bool with_regions,
-                                  Tess__ServerHeartbeatReply **reply) {
-    g_autoptr(GPtrArray) regions = with_regions ? tess_server_regions(server) : g_ptr_array_new();
+static tess_status send_heartbeat(tess_region_server *server, Tess__ServerHeartbeatReply **reply) {
+    g_autoptr(GPtrArray) regions = tess_server_regions(server);
     g_autoptr(GPtrArray) loads = g_ptr_array_new_with_free_func(g_free);
     for (guint i = 0; i < regions->len; i++) {
         tess_region *region = regions->pdata[i];
@@ -146,10 +144,9 @@ static tess_status send_heartbeat(tess_region_server *server, bool with_regions,
 static bool beat(tess_region_server *server) {
     TESS_AUTO_MESSAGE Tess__ServerHeartbeatReply *reply = NULL;
     int64_t asked_us = steady_us(server);
-    tess_status st = send_heartbeat(server, server->beats_since_report == 0, &reply);
+    tess_status st = send_heartbeat(server, &reply);
     tess_code code = st.code;
     tess_status_free(st);
-    server->beats_since_report = (server->beats_since_report + 1) % BEATS_PER_REPORT;
     if (code != TESS_OK) return code != TESS_FENCED;
 
     note_master_time(server, asked_us, reply->time_us);

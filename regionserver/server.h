@@ -26,7 +26,6 @@ struct tess_region_server {
     atomic_bool memory_alarm; /* The housekeeper has been woken to look at memtable_bytes. */
     atomic_int_fast64_t master_offset_us; /* The master's time, less our steady clock. */
 
-    unsigned beats_since_report; /* The membership thread's. */
     /* Held from finding that a region is absent until it is claimed and added, so that a slow reply
      * to a claim cannot bring back a region that has since been opened and released. */
     pthread_mutex_t claim_mutex;

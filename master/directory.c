@@ -1,0 +1,117 @@
+/* The Directory service: where things are. It never waits for a node. */
+#include "master/state.h"
+
+enum { DIRECTORY_THREADS = 4 };
+
+static Tess__RegionLocation locate_region(const tess_catalog *catalog,
+                                          const tess_region_entry *region) {
+    const Tess__Region *record = region->record;
+    Tess__RegionLocation location = TESS__REGION_LOCATION__INIT;
+    location.id = record->id;
+    location.start = record->start;
+    location.end = record->end;
+    location.files = (uint32_t)record->content->n_files;
+    for (size_t i = 0; i < record->content->n_files; i++)
+        location.bytes += record->content->files[i]->size;
+
+    const tess_server_entry *owner = tess_catalog_owner(catalog, region);
+    tess_node_info node;
+    if (owner && tess_namespace_node(catalog->files, owner->node_id, &node)) {
+        location.node = (char *)node.address;
+        location.bytes = MAX(location.bytes, region->bytes);
+    }
+    return location;
+}
+
+static tess_status pack_locations(const tess_catalog *catalog, const char *name, tess_buf *out) {
+    tess_table_entry *table;
+    tess_status st = tess_catalog_table(catalog, name, &table);
+    if (!tess_ok(st)) return st;
+    g_autoptr(GPtrArray) regions = tess_table_regions(table);
+    g_autoptr(GPtrArray) locations = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0; i < regions->len; i++) {
+        Tess__RegionLocation location = locate_region(catalog, regions->pdata[i]);
+        g_ptr_array_add(locations, g_memdup2(&location, sizeof location));
+    }
+    Tess__TableLocations reply = TESS__TABLE_LOCATIONS__INIT;
+    reply.table = table->record;
+    reply.regions = (Tess__RegionLocation **)locations->pdata;
+    reply.n_regions = locations->len;
+    tess_message_pack(&reply, out);
+    return TESS_SUCCESS;
+}
+
+tess_status tess_master_locate(tess_master *master, const char *table, Tess__TableLocations **out) {
+    tess_buf packed = {0};
+    tess_status st = pack_locations(&master->catalog, table, &packed);
+    if (tess_ok(st))
+        *out = tess_message_unpack(&tess__table_locations__descriptor, tess_buf_slice(&packed));
+    tess_buf_free(&packed);
+    return st;
+}
+
+static tess_status locate_locked(tess_master *master, const Tess__TableRequest *request,
+                                 tess_buf *out) {
+    return pack_locations(&master->catalog, request->name, out);
+}
+TESS_LOCKED_HANDLER(locate)
+
+static Tess__NodeStatus describe_node(const tess_catalog *catalog, const tess_node_info *node) {
+    const tess_server_entry *server = tess_catalog_server_on(catalog, node->id);
+    Tess__NodeStatus status = TESS__NODE_STATUS__INIT;
+    status.address = (char *)node->address;
+    status.rack = (char *)node->rack;
+    status.live = node->live && server && server->heard;
+    status.regions = server ? g_hash_table_size(server->regions) : 0;
+    status.used_bytes = node->used_bytes;
+    status.free_bytes = node->free_bytes;
+    return status;
+}
+
+static int compare_addresses(const void *a, const void *b) {
+    return strverscmp((*(Tess__NodeStatus *const *)a)->address,
+                      (*(Tess__NodeStatus *const *)b)->address);
+}
+
+static void count_if_wanted(void *region, void *same, void *count) {
+    *(uint32_t *)count += tess_region_is_wanted(region);
+}
+
+static tess_status status_locked(tess_master *master, const Tess__Empty *request, tess_buf *out) {
+    const tess_catalog *catalog = &master->catalog;
+    g_autoptr(GArray) nodes = tess_namespace_nodes(catalog->files);
+    g_autoptr(GPtrArray) described = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0; i < nodes->len; i++) {
+        Tess__NodeStatus node = describe_node(catalog, &g_array_index(nodes, tess_node_info, i));
+        g_ptr_array_add(described, g_memdup2(&node, sizeof node));
+    }
+    g_ptr_array_sort(described, compare_addresses);
+
+    Tess__ClusterStatus reply = TESS__CLUSTER_STATUS__INIT;
+    reply.nodes = (Tess__NodeStatus **)described->pdata;
+    reply.n_nodes = described->len;
+    reply.tables = g_hash_table_size(catalog->tables);
+    reply.regions = g_hash_table_size(catalog->regions);
+    g_hash_table_foreach(catalog->unserved, count_if_wanted, &reply.regions_waiting);
+    tess_message_pack(&reply, out);
+    return TESS_SUCCESS;
+}
+TESS_LOCKED_HANDLER(status)
+
+static tess_status list_namespaces_locked(tess_master *master, const Tess__Empty *request,
+                                          tess_buf *out) {
+    g_autoptr(GPtrArray) names = tess_master_list_namespaces(master);
+    Tess__NamespaceList reply = TESS__NAMESPACE_LIST__INIT;
+    reply.names = (char **)names->pdata;
+    reply.n_names = names->len;
+    tess_message_pack(&reply, out);
+    return TESS_SUCCESS;
+}
+TESS_LOCKED_HANDLER(list_namespaces)
+
+void tess_master_add_directory(tess_master *master) {
+    static const tess_handler handlers[] = {
+        {"Locate", locate}, {"Status", status}, {"ListNamespaces", list_namespaces}, {0}};
+    tess_rpc_server_add_service(master->catalog.env->server, &tess__directory__descriptor, handlers,
+                                master, DIRECTORY_THREADS);
+}

@@ -1,0 +1,138 @@
+/* Changes to a table's rows that touch only its lists of files: adopting some, and narrowing
+ * others. */
+#include "master/layout.h"
+
+static const tess_range everything = {{NULL, 0}, {NULL, 0}};
+
+typedef struct {
+    const Tess__AdoptRequest *request;
+    tess_draft draft;
+    GPtrArray *files; /* The request's, as Tess__FileRef. */
+} adoption;
+
+static void adoption_clear(adoption *self) {
+    tess_draft_clear(&self->draft);
+    if (self->files) g_ptr_array_unref(self->files);
+}
+
+static tess_status add_loaded_file(tess_master *master, adoption *self,
+                                   const Tess__LoadedFile *loaded) {
+    const Tess__Family *family = tess_table_family(&self->draft.table, loaded->family);
+    if (!family)
+        return tess_error(TESS_NOT_FOUND, "a loaded file's family is not in table %s",
+                          self->draft.table.name);
+    if (family->aggregate != TESS__AGGREGATE__PLAIN)
+        return tess_error(TESS_INVALID,
+                          "family %s takes only aggregate inputs, and cannot be loaded",
+                          family->name);
+    Tess__FileRef ref = TESS__FILE_REF__INIT;
+    ref.file_id = loaded->file_id;
+    ref.family_id = family->id;
+    ref.size = loaded->size;
+    tess_file_list_add(self->files, &ref, TESS_RANGE_OF(loaded));
+    return tess_namespace_check_file(master->catalog.files, loaded->file_id);
+}
+
+/* Completes the draft with the families that it lacks, and checks the files. */
+static tess_status prepare(tess_master *master, adoption *self) {
+    const Tess__AdoptRequest *request = self->request;
+    tess_status st = TESS_SUCCESS;
+    self->files = tess_file_list_new();
+    for (size_t i = 0; i < request->table->n_families && tess_ok(st); i++)
+        if (!tess_table_family(&self->draft.table, request->table->families[i]->name))
+            st = tess_draft_add_family(&self->draft, request->table->families[i]);
+    for (size_t i = 0; i < request->n_files && tess_ok(st); i++)
+        st = add_loaded_file(master, self, request->files[i]);
+    return st;
+}
+
+static void files_after_adoption(const void *context, const Tess__Region *region,
+                                 GPtrArray *files) {
+    const adoption *self = context;
+    for (size_t i = 0; !self->request->replace && i < region->content->n_files; i++)
+        tess_file_list_add(files, region->content->files[i], everything);
+    for (guint i = 0; i < self->files->len; i++)
+        tess_file_list_add(files, self->files->pdata[i], TESS_RANGE_OF(region));
+}
+
+static tess_status edit_adoption(tess_master *master, const tess_table_entry *table,
+                                 const void *request, tess_txn *txn) {
+    adoption self = {.request = request};
+    tess_draft_init(&self.draft, table->record, self.request->request_id);
+    tess_status st = prepare(master, &self);
+    if (tess_ok(st))
+        tess_txn_put_table_files(txn, table, &self.draft.table, files_after_adoption, &self);
+    adoption_clear(&self);
+    return st;
+}
+
+static tess_status adopt_into_new_table(tess_master *master, const Tess__AdoptRequest *request,
+                                        tess_rider_fn rider, void *context) {
+    g_autoptr(tess_txn) txn = tess_txn_new();
+    adoption self = {.request = request};
+    tess_status st;
+    TESS_TRY(st, tess_draft_create(&self.draft, request->table, tess_meta_new_id(master->meta),
+                                   request->request_id));
+    TESS_TRY(st, prepare(master, &self));
+    TESS_TRY(st, tess_txn_put_new_table(master, txn, &self.draft.table, request->splits,
+                                        request->n_splits, files_after_adoption, &self));
+    if (rider) TESS_TRY(st, rider(context, txn));
+    TESS_TRY(st, tess_meta_commit(master->meta, txn));
+    tess_master_await_service(master, request->table->name);
+done:
+    adoption_clear(&self);
+    return st;
+}
+
+tess_status tess_master_adopt_locked(tess_master *master, const Tess__AdoptRequest *request,
+                                     tess_rider_fn rider, void *context) {
+    if (!request->table) return tess_error(TESS_INVALID, "the load names no table");
+    tess_table_entry *table;
+    tess_status st = tess_master_await_table(master, request->table->name, &table);
+    if (st.code == TESS_NOT_FOUND) {
+        tess_status_free(st);
+        return adopt_into_new_table(master, request, rider, context);
+    }
+    if (!tess_ok(st)) return st;
+    return tess_master_change_table(master, &(tess_table_change){.table = request->table->name,
+                                                                 .request_id = request->request_id,
+                                                                 .needs_idle_regions = true,
+                                                                 .edit = edit_adoption,
+                                                                 .request = request,
+                                                                 .rider = rider,
+                                                                 .rider_context = context});
+}
+
+/* A file that the range cuts in two is referred to twice. */
+static void files_after_drop(const void *context, const Tess__Region *region, GPtrArray *files) {
+    tess_range dropped = TESS_RANGE_OF((const Tess__DropRowsRequest *)context);
+    for (size_t i = 0; i < region->content->n_files; i++) {
+        const Tess__FileRef *file = region->content->files[i];
+        if (dropped.start.len)
+            tess_file_list_add(files, file, (tess_range){TESS_EMPTY, dropped.start});
+        if (dropped.end.len) tess_file_list_add(files, file, (tess_range){dropped.end, TESS_EMPTY});
+    }
+}
+
+static tess_status edit_drop(tess_master *master, const tess_table_entry *table,
+                             const void *untyped, tess_txn *txn) {
+    const Tess__DropRowsRequest *request = untyped;
+    if (tess_range_is_empty(TESS_RANGE_OF(request)))
+        return tess_error(TESS_INVALID, "the range holds no key");
+    g_auto(tess_draft) draft;
+    tess_draft_init(&draft, table->record, request->request_id);
+    if (!request->forget_splits || request->start.len || request->end.len) {
+        tess_txn_put_table_files(txn, table, &draft.table, files_after_drop, request);
+        return TESS_SUCCESS;
+    }
+    tess_txn_delete_regions(txn, table);
+    return tess_txn_put_new_table(master, txn, &draft.table, NULL, 0, NULL, NULL);
+}
+
+tess_status tess_master_drop_rows(tess_master *master, const Tess__DropRowsRequest *request) {
+    return tess_master_change_table(master, &(tess_table_change){.table = request->name,
+                                                                 .request_id = request->request_id,
+                                                                 .needs_idle_regions = true,
+                                                                 .edit = edit_drop,
+                                                                 .request = request});
+}

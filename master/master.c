@@ -1,0 +1,92 @@
+/* The master's life, and what it offers the job scheduler. */
+#include "master/orders.h"
+
+enum { OPENERS_MAX = 64 };
+
+tess_status tess_master_start(const tess_master_env *env, tess_namespace *names,
+                              tess_log_registry *logs, tess_master **out) {
+    tess_master *master = g_new0(tess_master, 1);
+    master->meta = env->meta;
+    tess_meta_lock(master->meta);
+    tess_status st = tess_catalog_load(&master->catalog, env, names, logs);
+    if (!tess_ok(st)) tess_catalog_clear(&master->catalog);
+    tess_meta_unlock(master->meta);
+    if (!tess_ok(st)) {
+        g_free(master);
+        return st;
+    }
+    tess_master_add_ownership(master);
+    tess_master_add_catalog(master);
+    tess_master_add_directory(master);
+    master->openers = tess_pool_new("opener", OPENERS_MAX);
+    master->assigner = tess_thread_start("assigner", tess_master_assign, master);
+    *out = master;
+    return TESS_SUCCESS;
+}
+
+static void cancel_calls(void *epoch, void *server, void *unused) {
+    tess_canceller_cancel(((tess_server_entry *)server)->calls);
+}
+
+void tess_master_interrupt(tess_master *master) {
+    if (!master) return;
+    tess_meta_lock(master->meta);
+    master->interrupted = true;
+    g_hash_table_foreach(master->catalog.servers, cancel_calls, NULL);
+    tess_meta_notify(master->meta);
+    tess_meta_unlock(master->meta);
+}
+
+void tess_master_free(tess_master *master) {
+    if (!master) return;
+    tess_thread_join(master->assigner);
+    tess_pool_free(master->openers);
+    tess_meta_lock(master->meta);
+    tess_catalog_clear(&master->catalog);
+    tess_meta_unlock(master->meta);
+    g_free(master);
+}
+
+static tess_status lend_snapshot(tess_master *master, const tess_table_entry *table,
+                                 tess_snapshot_fn fn, void *context) {
+    g_autoptr(GPtrArray) entries = tess_table_regions(table);
+    g_autoptr(GPtrArray) regions = g_ptr_array_new_with_free_func(tess_message_free);
+    for (guint i = 0; i < entries->len; i++) {
+        Tess__Region record = *((tess_region_entry *)entries->pdata[i])->record;
+        Tess__RegionContent content = *record.content;
+        content.n_logs = 0;
+        content.retry_records.len = 0;
+        record.content = &content;
+        g_ptr_array_add(regions, tess_message_copy(&record));
+    }
+    Tess__Snapshot snapshot = TESS__SNAPSHOT__INIT;
+    snapshot.table = table->record;
+    snapshot.regions = (Tess__Region **)regions->pdata;
+    snapshot.n_regions = regions->len;
+    snapshot.taken_us = tess_clock_wall_us(master->catalog.env->clock);
+    return fn(context, &snapshot);
+}
+
+tess_status tess_master_snapshot(tess_master *master, const char *name, tess_snapshot_fn fn,
+                                 void *context) {
+    tess_table_entry *table;
+    tess_status st;
+    tess_meta_lock(master->meta);
+    TESS_TRY(st, tess_master_await_table(master, name, &table));
+    table->busy = true;
+    st = tess_master_order_table(master, table, TESS__ORDER__KIND__FLUSH);
+    if (tess_ok(st)) st = lend_snapshot(master, table, fn, context);
+    table->busy = false;
+    tess_meta_notify(master->meta);
+done:
+    tess_meta_unlock(master->meta);
+    return st;
+}
+
+tess_status tess_master_adopt(tess_master *master, const Tess__AdoptRequest *request,
+                              tess_rider_fn rider, void *context) {
+    tess_meta_lock(master->meta);
+    tess_status st = tess_master_adopt_locked(master, request, rider, context);
+    tess_meta_unlock(master->meta);
+    return st;
+}

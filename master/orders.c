@@ -1,0 +1,211 @@
+#include "master/orders.h"
+
+enum {
+    ORDER_TIMEOUT_MS = 24 * 60 * 60 * 1000, /* A compaction takes what it takes. */
+    SENDERS_MAX = 32,
+    RETRY_MS = 10,
+    PATIENCE_MS = 30000, /* With regions that have no working owner. */
+};
+
+struct tess_order {
+    tess_master *master;
+    uint64_t epoch;
+    Tess__Order__Kind kind;
+    char *address;
+    tess_canceller *calls;
+    GPtrArray *regions;  /* Of Tess__RegionVersion. */
+    GHashTable *done;    /* A set of ids. */
+    tess_status failure; /* Of the others. */
+};
+
+void tess_order_free(tess_order *order) {
+    g_free(order->address);
+    tess_canceller_unref(order->calls);
+    g_ptr_array_unref(order->regions);
+    g_hash_table_unref(order->done);
+    tess_status_free(order->failure);
+    g_free(order);
+}
+
+static void free_value(void *order) {
+    tess_order_free(order);
+}
+
+GHashTable *tess_orders_new(void) {
+    return g_hash_table_new_full(NULL, NULL, NULL, free_value);
+}
+
+void tess_orders_add(GHashTable *orders, tess_master *master, const tess_server_entry *server,
+                     Tess__Order__Kind kind, const tess_region_entry *region) {
+    tess_order *order = g_hash_table_lookup(orders, server);
+    if (!order) {
+        tess_node_info node = {.address = ""};
+        tess_namespace_node(master->catalog.files, server->node_id, &node);
+        order = g_new(tess_order, 1);
+        *order = (tess_order){.master = master,
+                              .epoch = server->epoch,
+                              .kind = kind,
+                              .address = g_strdup(node.address),
+                              .calls = tess_canceller_ref(server->calls),
+                              .regions = g_ptr_array_new_with_free_func(g_free),
+                              .done = g_hash_table_new(NULL, NULL)};
+        g_hash_table_insert(orders, (void *)server, order);
+    }
+    Tess__RegionVersion version = TESS__REGION_VERSION__INIT;
+    version.id = region->record->id;
+    version.version = region->record->version;
+    g_ptr_array_add(order->regions, g_memdup2(&version, sizeof version));
+}
+
+tess_master *tess_order_master(const tess_order *order) {
+    return order->master;
+}
+
+void tess_order_send(tess_order *order) {
+    Tess__Authority authority = tess_meta_authority(order->master->meta);
+    Tess__Order request = TESS__ORDER__INIT;
+    request.authority = &authority;
+    request.epoch = order->epoch;
+    request.kind = order->kind;
+    request.regions = (Tess__RegionVersion **)order->regions->pdata;
+    request.n_regions = order->regions->len;
+
+    TESS_AUTO_MESSAGE Tess__OrderReply *reply = NULL;
+    tess_status_free(order->failure);
+    order->failure =
+        tess_rpc_invoke_under(order->calls, order->master->catalog.env->rpc, order->address,
+                              TESS_METHOD(owner, "Obey"), &request, ORDER_TIMEOUT_MS, &reply);
+    if (!reply) return;
+    for (size_t i = 0; i < reply->n_done; i++)
+        g_hash_table_add(order->done, GSIZE_TO_POINTER(reply->done[i]));
+    if (reply->error_code)
+        order->failure = tess_error((tess_code)MIN(reply->error_code, TESS_UNAUTHENTICATED),
+                                    "%s: %s", order->address, reply->error);
+}
+
+void tess_order_outcomes(const tess_order *order, tess_outcome_fn fn, void *context) {
+    for (guint i = 0; i < order->regions->len; i++) {
+        uint64_t id = ((Tess__RegionVersion *)order->regions->pdata[i])->id;
+        bool done = g_hash_table_contains(order->done, GSIZE_TO_POINTER(id));
+        fn(context, order->epoch, id, done ? TESS_SUCCESS : order->failure);
+    }
+}
+
+static tess_status send_one(void *list, size_t index) {
+    tess_order_send(((GPtrArray *)list)->pdata[index]);
+    return TESS_SUCCESS;
+}
+
+static void add_to_list(void *key, void *order, void *list) {
+    g_ptr_array_add(list, order);
+}
+
+/* Sends them side by side, without the lock, and lists them. */
+static GPtrArray *send_all(tess_master *master, GHashTable *orders) {
+    GPtrArray *list = g_ptr_array_new();
+    g_hash_table_foreach(orders, add_to_list, list);
+    tess_meta_unlock(master->meta);
+    TESS_ASSERT(tess_ok(tess_parallel(list->len, SENDERS_MAX, send_one, list)));
+    tess_meta_lock(master->meta);
+    return list;
+}
+
+static gboolean is_settled(void *key, void *value, void *master) {
+    const tess_order *order = value;
+    return tess_ok(order->failure) ||
+           tess_log_registry_is_over(((tess_master *)master)->catalog.logs, order->epoch);
+}
+
+void tess_master_insist(tess_master *master, GHashTable *orders) {
+    int64_t give_up_ms = tess_now_ms() + PATIENCE_MS; /* Long past any lease. */
+    while (g_hash_table_size(orders) && !master->interrupted && tess_now_ms() < give_up_ms) {
+        g_ptr_array_unref(send_all(master, orders));
+        if (g_hash_table_foreach_remove(orders, is_settled, master) == 0)
+            tess_meta_wait(master->meta, tess_now_ms() + RETRY_MS);
+    }
+}
+
+/* One kind of order, on its way to all of a table's regions. */
+typedef struct {
+    tess_master *master;
+    Tess__Order__Kind kind;
+    GHashTable *pending; /* A set of region ids. */
+    GHashTable *orders;  /* Of this round. */
+    char *obstacle;      /* The latest that may pass. */
+    tess_status failure; /* The first that will not. */
+} campaign;
+
+static void note_obstacle(campaign *self, const char *text) {
+    g_free(self->obstacle);
+    self->obstacle = g_strdup(text);
+}
+
+/* Adds the region to this round's orders, if it can take one, and says whether it needs none. */
+static gboolean plan_order(void *id, void *same, void *context) {
+    campaign *self = context;
+    const tess_catalog *catalog = &self->master->catalog;
+    const tess_region_entry *region = tess_catalog_region(catalog, GPOINTER_TO_SIZE(id));
+    if (!region) return TRUE;
+    bool compacts =
+        self->kind == TESS__ORDER__KIND__COMPACT || self->kind == TESS__ORDER__KIND__COMPACT_FULLY;
+    if (tess_region_is_idle(region) && !(compacts && tess_region_is_wanted(region))) return TRUE;
+    if (tess_catalog_is_served(catalog, region))
+        tess_orders_add(self->orders, self->master, tess_catalog_owner(catalog, region), self->kind,
+                        region);
+    else if (region->problem)
+        note_obstacle(self, region->problem);
+    return FALSE;
+}
+
+static void note_outcome(void *context, uint64_t epoch, uint64_t region_id, tess_status outcome) {
+    campaign *self = context;
+    switch (outcome.code) {
+    case TESS_OK: g_hash_table_remove(self->pending, GSIZE_TO_POINTER(region_id)); break;
+    case TESS_CANCELLED:
+    case TESS_FENCED:
+    case TESS_MOVED:
+    case TESS_TIMEOUT:
+    case TESS_UNAVAILABLE: note_obstacle(self, outcome.msg); break;
+    default: self->failure = tess_first_error(self->failure, tess_status_copy(outcome));
+    }
+}
+
+static void run_round(campaign *self) {
+    g_autoptr(GHashTable) orders = self->orders = tess_orders_new();
+    g_hash_table_foreach_remove(self->pending, plan_order, self);
+    if (g_hash_table_size(orders) == 0) return;
+    g_autoptr(GPtrArray) sent = send_all(self->master, orders);
+    for (guint i = 0; i < sent->len; i++) tess_order_outcomes(sent->pdata[i], note_outcome, self);
+}
+
+tess_status tess_master_order_table(tess_master *master, const tess_table_entry *table,
+                                    Tess__Order__Kind kind) {
+    g_autoptr(GHashTable) pending = g_hash_table_new(NULL, NULL);
+    g_autoptr(GPtrArray) regions = tess_table_regions(table);
+    for (guint i = 0; i < regions->len; i++)
+        g_hash_table_add(pending,
+                         GSIZE_TO_POINTER(((tess_region_entry *)regions->pdata[i])->record->id));
+
+    campaign self = {.master = master,
+                     .kind = kind,
+                     .pending = pending,
+                     .obstacle = g_strdup("no node has taken them")};
+    int64_t give_up_ms = tess_now_ms() + PATIENCE_MS;
+    for (guint before; tess_ok(self.failure) && (before = g_hash_table_size(pending));) {
+        run_round(&self);
+        if (!tess_ok(self.failure)) break;
+        if (master->interrupted)
+            self.failure = TESS_INTERRUPTED;
+        else if (g_hash_table_size(pending) < before)
+            give_up_ms = tess_now_ms() + PATIENCE_MS;
+        else if (tess_now_ms() > give_up_ms)
+            self.failure = tess_error(
+                TESS_PRECONDITION,
+                "%u of the table's regions are out of service (%s); see \"tessera status\"", before,
+                self.obstacle);
+        else
+            tess_meta_wait(master->meta, tess_now_ms() + RETRY_MS);
+    }
+    g_free(self.obstacle);
+    return self.failure;
+}

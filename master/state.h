@@ -1,0 +1,81 @@
+/* Inside master/: the master itself, and what its files ask of one another.
+ * Every function here is called with the metadata lock held. Those that wait give it up meanwhile.
+ */
+#pragma once
+
+#include "master/catalog.h"
+#include "master/master.h"
+
+enum { TESS_DROPS_REMEMBERED = 64 };
+
+struct tess_master {
+    tess_meta *meta;
+    tess_catalog catalog;
+    tess_pool *openers;
+    pthread_t assigner;
+    bool interrupted;
+    uint64_t recent_drops[TESS_DROPS_REMEMBERED]; /* Request ids, which have no table to live in. */
+    size_t n_drops;
+};
+
+#define TESS_INTERRUPTED tess_error(TESS_UNAVAILABLE, "the master is stopping")
+
+static inline int64_t tess_master_steady_ms(const tess_master *master) {
+    return tess_clock_steady_ms(master->catalog.env->clock);
+}
+
+/* Defines a tess_handler_fn, `name`, that calls name_locked(master, request, reply) under the lock.
+ */
+#define TESS_LOCKED_HANDLER(name)                                                                  \
+    static tess_status name(void *context, const void *request, tess_buf *reply) {                 \
+        tess_master *master = context;                                                             \
+        tess_meta_lock(master->meta);                                                              \
+        tess_status st = name##_locked(master, request, reply);                                    \
+        tess_meta_unlock(master->meta);                                                            \
+        return st;                                                                                 \
+    }
+
+/* ownership.c: epochs, and the commits that region servers make under them. */
+void tess_master_add_ownership(tess_master *master);
+void tess_master_end_epoch(tess_master *master, tess_txn *txn, uint64_t epoch, bool writer_gone);
+bool tess_master_may_claim(const tess_master *master, const tess_region_entry *region);
+
+/* assigner.c: ends the epochs of silent servers, and finds regions owners. Takes the lock itself.
+ */
+void tess_master_assign(void *master);
+
+/* change.c: the frame of every change to a table. */
+typedef struct {
+    const char *table;
+    uint64_t request_id;
+    bool needs_idle_regions;
+    /* Adds the change to `txn`, or refuses it. It may be called once to no effect, to find out
+     * early whether it will be refused, and must not give up the lock. */
+    tess_status (*edit)(tess_master *master, const tess_table_entry *table, const void *request,
+                        tess_txn *txn);
+    const void *request;
+    tess_rider_fn rider; /* May be NULL. */
+    void *rider_context;
+} tess_table_change;
+
+TESS_CHECKED tess_status tess_master_change_table(tess_master *master,
+                                                  const tess_table_change *change);
+/* Waits until no change to the table is under way. */
+TESS_CHECKED tess_status tess_master_await_table(tess_master *master, const char *name,
+                                                 tess_table_entry **out);
+/* Waits a little for the table's regions to be served, as a courtesy: clients would wait anyway. */
+void tess_master_await_service(tess_master *master, const char *name);
+
+/* tables.c, files.c, namespaces.c and directory.c: what clients ask. */
+void tess_master_add_catalog(tess_master *master);
+void tess_master_add_directory(tess_master *master);
+TESS_CHECKED tess_status tess_master_adopt_locked(tess_master *master,
+                                                  const Tess__AdoptRequest *request,
+                                                  tess_rider_fn rider, void *context);
+TESS_CHECKED tess_status tess_master_drop_rows(tess_master *master,
+                                               const Tess__DropRowsRequest *request);
+TESS_CHECKED tess_status tess_master_create_namespace(tess_master *master,
+                                                      const Tess__Namespace *request);
+TESS_CHECKED tess_status tess_master_drop_namespace(tess_master *master,
+                                                    const Tess__Namespace *request);
+GPtrArray *tess_master_list_namespaces(const tess_master *master); /* Sorted; it owns the names. */
