@@ -9,6 +9,9 @@ static int print_version(tess_invocation *call) {
 }
 
 static const tess_command commands[] = {
+    {"start", "Run a whole cluster on this machine", tess_command_start},
+    {"master", "Run a master", tess_command_master},
+    {"node", "Run a node", tess_command_node},
     {"shell", "Run the HBase shell's commands", tess_command_shell},
     {"version", "Print the version", print_version},
     {0},

@@ -1,0 +1,115 @@
+#include <unistd.h>
+
+#include "base/logging.h"
+#include "cli/roles.h"
+#include "dfs/log_store.h"
+#include "regionserver/regionserver.h"
+#include "security/security.h"
+
+enum { ATTEMPT_MS = 1000, JOIN_TIMEOUT_MS = 10000 };
+
+struct tess_node_role {
+    tess_settings settings;
+    char *dir, *rack;
+    int lock_fd;
+    tess_node_env env;
+    tess_block_server *blocks;
+    tess_log_store *log_store;
+    tess_region_server *regions;
+};
+
+static tess_status describe(void *context, const void *request, tess_buf *reply) {
+    const tess_node_role *role = context;
+    g_auto(GStrv) masters = g_strsplit(tess_master_link_seeds(role->env.master), ",", -1);
+    Tess__ClusterDescription cluster = TESS__CLUSTER_DESCRIPTION__INIT;
+    cluster.masters = masters;
+    cluster.n_masters = g_strv_length(masters);
+    tess_message_pack(&cluster, reply);
+    return TESS_SUCCESS;
+}
+
+static tess_status fetch_settings(tess_node_role *role) {
+    return tess_master_link_settings(role->env.master, ATTEMPT_MS, &role->settings);
+}
+
+static tess_status report_blocks(tess_node_role *role) {
+    return tess_block_server_join(role->blocks, JOIN_TIMEOUT_MS);
+}
+
+static tess_status take_epoch(tess_node_role *role) {
+    return tess_region_server_join(role->regions);
+}
+
+/* Nodes and masters may be started in any order. */
+static tess_status with_master(tess_node_role *role, const tess_node_options *node,
+                               tess_status (*step)(tess_node_role *role)) {
+    for (bool first = true;; first = false) {
+        tess_status st = step(role);
+        if (st.code != TESS_UNAVAILABLE && st.code != TESS_TIMEOUT) return st;
+        if (first) tess_info("waiting for a master: %s", st.msg);
+        tess_status_free(st);
+        if (node->should_give_up && node->should_give_up())
+            return tess_error(TESS_CANCELLED, "stopped while waiting for a master");
+    }
+}
+
+static tess_status open_parts(tess_node_role *role, const tess_node_options *node) {
+    static const tess_handler handlers[] = {{"Describe", describe}, {0}};
+    const tess_node_env *env = &role->env;
+    tess_status st;
+    TESS_TRY(st, tess_block_server_open(env, &role->blocks));
+    TESS_TRY(st, tess_log_store_open(env, role->blocks, &role->log_store));
+    role->regions = tess_region_server_new(env, role->blocks);
+    tess_rpc_server_add_service(env->server, &tess__cluster__descriptor, handlers, role, 1);
+done:
+    return st;
+}
+
+tess_status tess_node_role_start(const tess_role_options *options, const tess_node_options *node,
+                                 tess_node_role **out) {
+    tess_node_role *role = g_new(tess_node_role, 1);
+    *role = (tess_node_role){.settings = options->settings,
+                             .dir = g_canonicalize_filename(options->dir, NULL),
+                             .rack = g_strdup(node->rack ? node->rack : "default"),
+                             .lock_fd = -1};
+    tess_node_env *env = &role->env;
+    *env = (tess_node_env){.dir = role->dir,
+                           .rack = role->rack,
+                           .disk = options->platform->disk,
+                           .clock = options->platform->clock,
+                           .rpc = options->rpc,
+                           .settings = &role->settings};
+    tess_status st;
+    TESS_TRY(st, tess_master_link_new(env->rpc, node->masters, &env->master));
+    TESS_TRY(st, tess_claim_data_dir(env->dir, "node", &role->lock_fd));
+    TESS_TRY(st, tess_rpc_server_listen(env->rpc, &options->listen, &env->server));
+    TESS_TRY(st, with_master(role, node, fetch_settings));
+    TESS_TRY(st, open_parts(role, node));
+    tess_rpc_server_start(env->server);
+    TESS_TRY(st, with_master(role, node, report_blocks));
+    TESS_TRY(st, with_master(role, node, take_epoch));
+    *out = g_steal_pointer(&role);
+done:
+    tess_node_role_stop(role);
+    return st;
+}
+
+const char *tess_node_role_address(const tess_node_role *role) {
+    return tess_rpc_server_address(role->env.server);
+}
+
+void tess_node_role_stop(tess_node_role *role) {
+    if (!role) return;
+    if (role->env.master) tess_master_link_cancel(role->env.master);
+    tess_region_server_stop(role->regions);
+    tess_rpc_server_stop(role->env.server);
+    tess_region_server_free(role->regions);
+    tess_log_store_free(role->log_store);
+    tess_block_server_free(role->blocks);
+    tess_rpc_server_free(role->env.server);
+    tess_master_link_free(role->env.master);
+    if (role->lock_fd >= 0) close(role->lock_fd);
+    g_free(role->dir);
+    g_free(role->rack);
+    g_free(role);
+}

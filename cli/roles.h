@@ -1,0 +1,37 @@
+/* The two roles of a server, wired together from their parts. A process may run any number of each.
+ * Each borrows what its options point to, until it is stopped. */
+#pragma once
+
+#include "cli/cli.h"
+
+typedef struct {
+    const tess_platform *platform;
+    tess_rpc *rpc;
+    const char *dir;
+    tess_listen_options listen;
+    tess_settings settings;
+} tess_role_options;
+
+/* The catalog, the file namespace and the job scheduler. */
+typedef struct tess_master_role tess_master_role;
+TESS_CHECKED tess_status tess_master_role_start(const tess_role_options *options,
+                                                tess_master_role **out);
+const char *tess_master_role_address(const tess_master_role *role);
+TESS_CHECKED tess_status
+tess_master_role_health(tess_master_role *role);    /* It must stop if this fails. */
+void tess_master_role_stop(tess_master_role *role); /* And frees it. Accepts NULL. */
+
+typedef struct {
+    const char *masters; /* "HOST:PORT[,HOST:PORT...]" */
+    const char *rack;
+    size_t slots;
+    bool (*should_give_up)(void); /* Asked while it waits for a master. May be NULL. */
+} tess_node_options;
+
+/* A block server, a region server, the Bigtable API and a task runner. */
+typedef struct tess_node_role tess_node_role;
+/* Returns once it has joined the cluster, however long that takes; or with TESS_CANCELLED. */
+TESS_CHECKED tess_status tess_node_role_start(const tess_role_options *options,
+                                              const tess_node_options *node, tess_node_role **out);
+const char *tess_node_role_address(const tess_node_role *role);
+void tess_node_role_stop(tess_node_role *role); /* And frees it. Accepts NULL. */

@@ -1,0 +1,193 @@
+/* `tessera master` and `tessera node`, and what they share with `tessera start`. */
+#include "cli/server.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "cli/commands.h"
+
+enum { CHECK_PERIOD_NS = 200 * 1000 * 1000, SLOTS_MAX = 1024 };
+
+void tess_server_flags_clear(tess_server_flags *flags) {
+    g_free(flags->dir);
+    g_free(flags->listen);
+    g_free(flags->config);
+    g_strfreev(flags->assignments);
+}
+
+bool tess_server_parse(tess_invocation *call, tess_syntax syntax, tess_scope scope,
+                       tess_server_flags *flags) {
+    const GOptionEntry common[] = {
+        {"dir", 0, 0, G_OPTION_ARG_FILENAME, &flags->dir, "Where the data is kept", "DIR"},
+        {"listen", 0, 0, G_OPTION_ARG_FILENAME, &flags->listen, "The address to serve on",
+         "HOST:PORT"},
+        {"config", 0, 0, G_OPTION_ARG_FILENAME, &flags->config, "Settings, as lines of NAME=VALUE",
+         "FILE"},
+        {"set", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->assignments,
+         "One setting; may be repeated", "NAME=VALUE"},
+        {"insecure", 0, 0, G_OPTION_ARG_NONE, &flags->insecure,
+         "Admit everyone who can reach the port", NULL},
+    };
+    g_autoptr(GArray) options = g_array_new(TRUE, FALSE, sizeof(GOptionEntry));
+    g_array_append_vals(options, common, G_N_ELEMENTS(common));
+    for (const GOptionEntry *own = syntax.options; own->long_name; own++)
+        g_array_append_vals(options, own, 1);
+    g_autofree char *settings = tess_settings_help(scope);
+    g_autofree char *ending = g_strconcat(syntax.example, "\n\n", settings, NULL);
+    syntax.options = (GOptionEntry *)(void *)options->data;
+    syntax.example = ending;
+    return tess_cli_parse(call, &syntax);
+}
+
+tess_status tess_server_settings(const tess_server_flags *flags, tess_scope scope,
+                                 tess_settings *settings) {
+    tess_status st = TESS_SUCCESS;
+    if (flags->config) {
+        g_autofree char *text = NULL;
+        g_autoptr(GError) error = NULL;
+        gsize len;
+        if (!g_file_get_contents(flags->config, &text, &len, &error))
+            return tess_error(TESS_INVALID, "%s", error->message);
+        if (strlen(text) != len)
+            return tess_error(TESS_INVALID, "%s is not UTF-8 text", flags->config);
+        st = tess_wrap(tess_settings_apply_text(settings, scope, text), "%s", flags->config);
+    }
+    for (char **each = flags->assignments; each && *each && tess_ok(st); each++)
+        st = tess_settings_apply(settings, scope, *each);
+    return st;
+}
+
+static sigset_t stop_signals(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    return signals;
+}
+
+tess_role_options tess_server_begin(const tess_invocation *call, const tess_server_flags *flags,
+                                    const tess_settings *settings) {
+    sigset_t signals = stop_signals();
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    umask(077);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        (void)setrlimit(RLIMIT_NOFILE, &files); /* The usual limit does for a small server. */
+    }
+    return (tess_role_options){.platform = call->platform,
+                               .rpc = tess_rpc_new(0),
+                               .dir = flags->dir,
+                               .listen = {flags->listen, flags->insecure},
+                               .settings = *settings};
+}
+
+bool tess_server_should_stop(void) {
+    sigset_t pending;
+    sigpending(&pending);
+    return sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT);
+}
+
+void tess_server_announce(const char *role, const char *address) {
+    printf("ready: %s on %s\n", role, address);
+    fflush(stdout);
+}
+
+tess_status tess_server_wait(tess_status (*check)(void *context), void *context) {
+    sigset_t signals = stop_signals();
+    while (sigtimedwait(&signals, NULL, &(struct timespec){.tv_nsec = CHECK_PERIOD_NS}) < 0) {
+        tess_status st = check ? check(context) : TESS_SUCCESS;
+        if (!tess_ok(st)) return st;
+    }
+    return TESS_SUCCESS;
+}
+
+static tess_status check_master(void *role) {
+    return tess_master_role_health(role);
+}
+
+static tess_status check_master_flags(const tess_server_flags *flags, const char *meta) {
+    if (!flags->dir || !flags->listen)
+        return tess_error(TESS_INVALID, "--dir and --listen are required");
+    if (meta && strcmp(meta, "local") != 0)
+        return tess_error(TESS_INVALID, "--meta can only be \"local\"");
+    if (flags->insecure && !meta)
+        return tess_error(TESS_INVALID, "all of the cluster's metadata would be on this one disk; "
+                                        "pass --meta local to accept that");
+    return TESS_SUCCESS;
+}
+
+int tess_command_master(tess_invocation *call) {
+    g_auto(tess_server_flags) flags = {0};
+    g_autofree char *meta = NULL;
+    const GOptionEntry own[] = {{"meta", 0, 0, G_OPTION_ARG_FILENAME, &meta,
+                                 "Where the metadata lives: \"local\" is under --dir", "WHERE"},
+                                {0}};
+    tess_syntax syntax = {
+        .summary = "Runs a master: the catalog, the file namespace and the job scheduler.",
+        .example = "tessera master --dir master --listen 127.0.0.1:8085",
+        .options = own};
+    if (!tess_server_parse(call, syntax, TESS_SCOPE_ALL, &flags)) return TESS_EXIT_USAGE;
+    tess_settings settings = tess_settings_default();
+    tess_status st = tess_first_error(check_master_flags(&flags, meta),
+                                      tess_server_settings(&flags, TESS_SCOPE_ALL, &settings));
+    if (!tess_ok(st)) return tess_cli_misuse(call, st);
+
+    tess_role_options options = tess_server_begin(call, &flags, &settings);
+    tess_master_role *role = NULL;
+    TESS_TRY(st, tess_master_role_start(&options, &role));
+    tess_server_announce("master", tess_master_role_address(role));
+    st = tess_server_wait(check_master, role);
+done:
+    tess_master_role_stop(role);
+    tess_rpc_free(options.rpc);
+    return tess_cli_finish(call, st);
+}
+
+int tess_command_node(tess_invocation *call) {
+    g_auto(tess_server_flags) flags = {0};
+    g_autofree char *masters = NULL;
+    g_autofree char *rack = NULL;
+    int slots = (int)g_get_num_processors();
+    const GOptionEntry own[] = {
+        {"master", 0, 0, G_OPTION_ARG_FILENAME, &masters, "The master", "HOST:PORT"},
+        {"rack", 0, 0, G_OPTION_ARG_FILENAME, &rack, "Replicas span two racks where there are two",
+         "NAME"},
+        {"slots", 0, 0, G_OPTION_ARG_INT, &slots, "MapReduce tasks at once (default: one a core)",
+         "N"},
+        {0}};
+    tess_syntax syntax = {
+        .summary = "Runs a node: block server, region server, Bigtable API and task runner.",
+        .example = "tessera node --dir node --listen 127.0.0.1:8086 --master 127.0.0.1:8085",
+        .options = own};
+    if (!tess_server_parse(call, syntax, TESS_SCOPE_SERVER, &flags)) return TESS_EXIT_USAGE;
+    if (!flags.dir || !flags.listen || !masters)
+        return tess_cli_misuse(
+            call, tess_error(TESS_INVALID, "--dir, --listen and --master are required"));
+    if (slots < 0 || slots > SLOTS_MAX)
+        return tess_cli_misuse(call,
+                               tess_error(TESS_INVALID, "--slots must be from 0 to %d", SLOTS_MAX));
+    tess_settings settings = tess_settings_default();
+    tess_status st = tess_server_settings(&flags, TESS_SCOPE_SERVER, &settings);
+    if (!tess_ok(st)) return tess_cli_misuse(call, st);
+
+    tess_role_options options = tess_server_begin(call, &flags, &settings);
+    tess_node_options node = {masters, rack, (size_t)slots, tess_server_should_stop};
+    tess_node_role *role = NULL;
+    TESS_TRY(st, tess_node_role_start(&options, &node, &role));
+    tess_server_announce("node", tess_node_role_address(role));
+    st = tess_server_wait(NULL, NULL);
+done:
+    tess_node_role_stop(role);
+    tess_rpc_free(options.rpc);
+    return tess_server_finish(call, st);
+}
+
+int tess_server_finish(const tess_invocation *call, tess_status status) {
+    if (status.code != TESS_CANCELLED) return tess_cli_finish(call, status);
+    tess_status_free(status);
+    return TESS_EXIT_OK;
+}

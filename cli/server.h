@@ -1,0 +1,30 @@
+/* What the commands that run servers share: their options, and the life of their process. */
+#pragma once
+
+#include "cli/roles.h"
+
+typedef struct {
+    char *dir, *listen, *config;
+    char **assignments;
+    gboolean insecure;
+} tess_server_flags;
+
+void tess_server_flags_clear(tess_server_flags *flags);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(tess_server_flags, tess_server_flags_clear)
+
+/* As tess_cli_parse, with the options of every server added to those of `syntax`. */
+TESS_CHECKED bool tess_server_parse(tess_invocation *call, tess_syntax syntax, tess_scope scope,
+                                    tess_server_flags *flags);
+/* Applies --config, then each --set. */
+TESS_CHECKED tess_status tess_server_settings(const tess_server_flags *flags, tess_scope scope,
+                                              tess_settings *settings);
+
+/* Call before any thread is started. Makes the options of a role, whose rpc the caller frees. */
+tess_role_options tess_server_begin(const tess_invocation *call, const tess_server_flags *flags,
+                                    const tess_settings *settings);
+bool tess_server_should_stop(void); /* SIGTERM or SIGINT has come. */
+void tess_server_announce(const char *role, const char *address);
+/* Returns at SIGTERM or SIGINT, or when `check`, which is called several times a second, fails. */
+TESS_CHECKED tess_status tess_server_wait(tess_status (*check)(void *context), void *context);
+/* As tess_cli_finish, but being told to stop during the start is no failure. */
+int tess_server_finish(const tess_invocation *call, tess_status status);

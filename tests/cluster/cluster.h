@@ -1,0 +1,30 @@
+/* A master and nodes inside the test's own process, talking over loopback. Each node has a disk
+ * that forgets what is unsynced, and a wall clock that can be set wrong. Failures fail the test. */
+#pragma once
+
+#include "cli/roles.h"
+#include "support/test.h"
+#include "support/test_disk.h"
+
+typedef struct test_cluster test_cluster;
+
+/* `settings` is lines of NAME=VALUE. Replication is the smaller of 3 and `nodes`, unless they say.
+ */
+test_cluster *test_cluster_start(size_t nodes, const char *settings);
+void test_cluster_stop(test_cluster *cluster); /* And removes its data. Close its clients first. */
+
+const char *
+test_cluster_address(const test_cluster *cluster); /* The master's, and then each node's. */
+tessera_client *test_cluster_client(test_cluster *cluster); /* Lent until the stop. */
+
+void test_cluster_stop_master(test_cluster *cluster);
+void test_cluster_start_master(test_cluster *cluster);
+void test_cluster_cut_power(test_cluster *cluster,
+                            size_t node); /* Stops it, and loses what is unsynced. */
+void test_cluster_start_node(test_cluster *cluster, size_t node);
+
+const char *test_cluster_node_address(const test_cluster *cluster, size_t node);
+tess_disk *test_cluster_disk(test_cluster *cluster, size_t node);
+void test_cluster_skew_clock(test_cluster *cluster, size_t node, int64_t offset_us);
+
+#define assert_done(call) assert_ok(tess_status_of(call)) /* For the calls of tessera.h. */
