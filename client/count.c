@@ -1,6 +1,7 @@
 /* Counting rows. The query is cut at the regions' bounds, and the parts are counted side by side.
  * The bounds only share out the work: each part is an ordinary scan, right wherever its rows go. */
 #include "client/client.h"
+#include "client/filter.h"
 #include "client/query.h"
 
 enum { PARTS_AT_ONCE = 16 };
@@ -37,6 +38,12 @@ static void divide(census *job, const Tess__TableLocations *locations) {
         }
         if (share.range_count) g_array_append_val(job->parts, share);
     }
+}
+
+static void leave_whole(census *job) {
+    part whole = {.range_count = job->options.range_count};
+    g_array_append_vals(job->ranges, job->options.ranges, (guint)whole.range_count);
+    g_array_append_val(job->parts, whole);
 }
 
 static void on_batch(void *arg, tess_status status, const tess_batch *batch) {
@@ -94,7 +101,12 @@ tessera_error *tessera_count(tessera_table *table, const tessera_query *query, u
     tess_status st;
     TESS_TRY(st, tess_query_options(query, &job.options));
     TESS_TRY(st, tess_locate(table->client, table->name, table->client->timeout_ms, &locations));
-    divide(&job, locations);
+    tess_filter_scope scope = tess_filter_scope_of(job.options.filter, job.options.reversed);
+    job.options.rows_max = tess_stricter_limit(job.options.rows_max, scope.rows_max);
+    if (scope.sequential)
+        leave_whole(&job);
+    else
+        divide(&job, locations);
     TESS_TRY(st, tess_parallel(parts->len, PARTS_AT_ONCE, count_part, &job));
     *rows = total(&job);
 done:

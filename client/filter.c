@@ -15,25 +15,13 @@ _Static_assert((int)TESSERA_FIELD_KEY == TESS_FIELD_KEY &&
 struct tessera_filter {
     tess_buf packed;
     tess_status mistake;
-    tess_filter_scope forward, reversed; /* Their keys point into `packed`. */
 };
-
-static tess_filter_scope scope_of(const tess_filter_node *root, bool reversed) {
-    return (tess_filter_scope){.keys = tess_filter_keys(root, reversed),
-                               .rows_max = tess_filter_rows_max(root),
-                               .sequential = root->kinds & TESS_KIND(WHILE)};
-}
 
 static tessera_filter *checked(tessera_filter *filter) {
     g_autofree tess_filter_node *root = NULL;
     if (tess_ok(filter->mistake))
         filter->mistake = tess_filter_parse(tess_buf_slice(&filter->packed), &root);
-    if (root) {
-        filter->forward = scope_of(root, false);
-        filter->reversed = scope_of(root, true);
-    } else {
-        tess_buf_free(&filter->packed);
-    }
+    if (!root) tess_buf_free(&filter->packed);
     return filter;
 }
 
@@ -58,7 +46,7 @@ tessera_filter *tessera_filter_copy(const tessera_filter *filter) {
     tessera_filter *copy = g_new0(tessera_filter, 1);
     tess_put(&copy->packed, tess_buf_slice(&filter->packed));
     copy->mistake = tess_status_copy(filter->mistake);
-    return checked(copy);
+    return copy;
 }
 
 void tessera_filter_free(tessera_filter *filter) {
@@ -73,9 +61,13 @@ tess_status tess_filter_packed(const tessera_filter *filter, tess_slice *out) {
     return filter ? tess_status_copy(filter->mistake) : TESS_SUCCESS;
 }
 
-tess_filter_scope tess_filter_scope_of(const tessera_filter *filter, bool reversed) {
-    if (!filter) return (tess_filter_scope){0};
-    return reversed ? filter->reversed : filter->forward;
+tess_filter_scope tess_filter_scope_of(tess_slice packed, bool reversed) {
+    g_autofree tess_filter_node *root = NULL;
+    if (packed.len) tess_status_free(tess_filter_parse(packed, &root));
+    if (!root) return (tess_filter_scope){0};
+    return (tess_filter_scope){.keys = tess_filter_keys(root, reversed),
+                               .rows_max = tess_filter_rows_max(root),
+                               .sequential = root->kinds & TESS_KIND(WHILE)};
 }
 
 /* ---- Filters of filters ---- */

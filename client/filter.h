@@ -1,5 +1,4 @@
-/* What the rest of the client needs of a tessera_filter. Each call accepts NULL, which passes
- * everything, and any number of threads may make them at once. */
+/* What the rest of the client needs of a filter. Any number of threads may make these calls. */
 #pragma once
 
 #include "base/slice.h"
@@ -8,16 +7,18 @@
 /* The packed form, lent for the filter's life and empty for NULL; or why the filter is bad. */
 TESS_CHECKED tess_status tess_filter_packed(const tessera_filter *filter, tess_slice *out);
 
-/* What a filter implies for a scan as a whole, which no single region can know. */
+/* What a filter implies for a scan as a whole, which no single region can see to. */
 typedef struct {
-    /* No row outside these passes, so other regions need not be asked. It may hold no key
-     * (tess_range_is_empty). Lent for the filter's life. */
+    /* No row outside these passes, so other regions need not be asked. It may hold no key. */
     tess_range keys;
-    uint64_t rows_max; /* From a PageFilter, which the client must enforce; 0 is no limit. */
-    /* It has a WHILE. Regions must then be read one after another, even to count, and each request
-     * must carry the filter_state of the reply before it. */
-    bool sequential;
+    uint64_t rows_max; /* From a PageFilter; 0 is no limit. */
+    bool sequential;   /* It has a WHILE, so each batch depends on those before it. */
 } tess_filter_scope;
 
-/* A bad filter implies nothing. */
-tess_filter_scope tess_filter_scope_of(const tessera_filter *filter, bool reversed);
+/* The result points into `packed`. An empty filter, or a bad one, implies nothing. */
+tess_filter_scope tess_filter_scope_of(tess_slice packed, bool reversed);
+
+/* The stricter of two limits, of which 0 is none. */
+static inline uint64_t tess_stricter_limit(uint64_t a, uint64_t b) {
+    return a == 0 || (b != 0 && b < a) ? b : a;
+}

@@ -2,6 +2,7 @@
  * offers the first of them to the region where they begin, and then cuts off what that covered.
  * So a region that moves or splits between batches needs no care at all. */
 #include "client/client.h"
+#include "client/filter.h"
 #include "client/query.h"
 #include "client/row.h"
 
@@ -38,6 +39,19 @@ static tess_slice keep(tess_buf *space, tess_slice bytes) {
     return kept;
 }
 
+static void narrow_to_filter(tess_scan *scan) {
+    tess_read_request *request = &scan->request;
+    tess_filter_scope scope = tess_filter_scope_of(request->filter, request->reversed);
+    request->rows_max = tess_stricter_limit(request->rows_max, scope.rows_max);
+    size_t kept = 0;
+    for (size_t i = 0; i < scan->high; i++) {
+        tess_range range = tess_range_intersect(scan->ranges[i], scope.keys);
+        if (!tess_range_is_empty(range)) scan->ranges[kept++] = range;
+    }
+    /* Even if no row can pass, ask: only a server can tell whether the filter is good. */
+    scan->high = kept ? kept : MIN(scan->high, 1);
+}
+
 tess_scan *tess_scan_new(tessera_table *table, const tess_scan_options *options) {
     size_t count = options->range_count, bytes = options->filter.len;
     for (size_t i = 0; i < count; i++)
@@ -56,6 +70,7 @@ tess_scan *tess_scan_new(tessera_table *table, const tess_scan_options *options)
         scan->ranges[i].end = keep(&space, options->ranges[i].end);
     }
     scan->high = tess_ranges_merge(scan->ranges, count);
+    if (options->filter.len) narrow_to_filter(scan);
     return scan;
 }
 
@@ -125,6 +140,7 @@ static bool advance(tess_scan *scan, const tess_read_summary *summary, tess_rang
     else
         cut_off(scan, covered);
     if (request->rows_max) request->rows_max -= MIN(summary->rows_returned, request->rows_max);
+    request->filter_state = summary->filter_state;
     if (paused) request->batch_bytes = MIN(request->batch_bytes * 4, BATCH_MAX_BYTES);
     return true;
 }

@@ -189,13 +189,16 @@ static tess_status advance(tess_evaluator *e) {
 /* ---- Looking ahead. The stages are whatever comes before the node, in the chains above it. ----
  */
 
+/* A pass may end once it has its answer, unless a WHILE could yet end the scan at a later cell. */
+static bool must_go_on(const tess_evaluator *e, const tess_filter_node *node, bool answered) {
+    return !e->pass_over && (!answered || (node->kinds & TESS_KIND(WHILE)));
+}
+
 static tess_status yields_any(tess_evaluator *e, const tess_filter_node *predicate, bool *any) {
     tess_status st = TESS_SUCCESS;
-    /* A WHILE may yet end the scan at a later cell. */
-    bool to_the_end = predicate->kinds & TESS_KIND(WHILE);
     e->stages.nodes[e->stages.len++] = predicate;
     *any = false;
-    for (start_pass(e); tess_ok(st) && !e->pass_over && (!*any || to_the_end);) {
+    for (start_pass(e); tess_ok(st) && must_go_on(e, predicate, *any);) {
         st = advance(e);
         *any |= e->copies.len > 0;
     }
@@ -206,11 +209,11 @@ static tess_status yields_any(tess_evaluator *e, const tess_filter_node *predica
 static tess_status drops_none(tess_evaluator *e, const tess_filter_node *member, bool *none) {
     tess_status st = TESS_SUCCESS;
     *none = true;
-    for (start_pass(e); tess_ok(st) && !e->pass_over && *none;) {
+    for (start_pass(e); tess_ok(st) && must_go_on(e, member, !*none);) {
         TESS_TRY(st, advance(e));
         size_t n_inputs = e->copies.len;
         tess_apply_filter(e, member, 0);
-        *none = e->copies.len >= n_inputs;
+        *none &= e->copies.len >= n_inputs;
         st = check_budgets(e);
     }
 done:
