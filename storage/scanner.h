@@ -3,7 +3,8 @@
  * order of family name, then qualifier, then newest first.
  *
  * Ownership: borrows the view. Threads: one at a time.
- * Failure:   every move returns a status, so an error cannot pass for the end of the data. */
+ * Failure:   every move returns a status, so an error cannot pass for the end of the data.
+ *            After one fails, so does every later move until the next start. */
 #pragma once
 
 #include "storage/view.h"
@@ -26,7 +27,8 @@ void tess_scanner_free(tess_scanner *scanner); /* Accepts NULL. */
  * one row (tess_range_is_one_row) passes over the layers that cannot hold it. */
 void tess_scanner_start(tess_scanner *scanner, tess_range range);
 /* Moves to the next row. *key is empty at the end, else lent until the next row. A row may turn out
- * to have no cells, if all are deleted or hidden. */
+ * to have no cells, if all are deleted or hidden. A range of one row always gives that row, and
+ * leaves it to tess_scanner_next_cell to look in the files. */
 TESS_CHECKED tess_status tess_scanner_next_row(tess_scanner *scanner, tess_slice *key);
 
 /* Gives the next cell of the row. *cell is NULL at the row's end, else lent until the next call.

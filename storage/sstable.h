@@ -1,5 +1,5 @@
-/* An immutable file of one family's cells and deletes, in order. docs/formats.md has the layout.
- * A file names neither its table nor its family, so any region can adopt or share it. */
+/* An immutable file of one family's cells and deletes, in order. A file names neither its table
+ * nor its family, so any region can adopt or share it. docs/formats/sstable.md has the layout. */
 #pragma once
 
 #include "base/io.h"
@@ -8,11 +8,13 @@
 /* Decoded blocks of any number of files, within a budget. Thread-safe. */
 typedef struct tess_block_cache tess_block_cache;
 tess_block_cache *tess_block_cache_new(size_t capacity_bytes);
-void tess_block_cache_free(tess_block_cache *cache); /* After its files. Accepts NULL. */
+void tess_block_cache_free(tess_block_cache *cache);    /* After its files. Accepts NULL. */
+size_t tess_block_cache_bytes(tess_block_cache *cache); /* The heap that it holds now. */
 
 typedef struct tess_sstable tess_sstable; /* Reference-counted and thread-safe. */
 
-/* Takes `source`, even on failure. `file_id` names the file in the cache, which may be NULL. */
+/* Takes `source`, even on failure. `file_id` is only the file's key in the cache, which may be
+ * NULL. The file's blocks leave the cache with its last reference. */
 TESS_CHECKED tess_status tess_sstable_open(tess_source *source, uint64_t file_id,
                                            tess_block_cache *cache, tess_sstable **out);
 tess_sstable *tess_sstable_ref(tess_sstable *table);

@@ -1,0 +1,50 @@
+/* A merge costs the bytes that it rewrites, and buys one file fewer, for every later read, for each
+ * input but one. Call its growth the size of its output over that of its largest input. If every
+ * merge has a growth of at least g, a byte's file grows g-fold each time the byte is rewritten, so
+ * a family of S bytes built from flushes of F rewrites each byte at most log_g(S / F) times.
+ *
+ * So we wait for four files and a growth of 3: 4 GiB from flushes of 16 MiB is then rewritten about
+ * four times, and rests in at most three files for each tier. A read pays little for a file without
+ * its row, but a row that is often updated is in them all, so as files pile up we settle for less
+ * growth, and at last for any. Of the runs that qualify, the one with the fewest bytes for each
+ * file removed goes first, which keeps small files from queueing behind a large merge. */
+#include <glib.h>
+
+#include "storage/compaction.h"
+
+/* Below this, the cost of a merge is its commit and not its bytes, so all sizes count alike. */
+#define SIZE_MIN_BYTES ((uint64_t)256 * 1024)
+
+enum { INPUTS_MAX = 32 }; /* Each input holds a read-ahead buffer. */
+
+static const struct demand {
+    size_t from_files; /* Applies to a family with at least this many. */
+    size_t inputs_min;
+    double growth_min;
+} demands[] = {{0, 4, 3.0}, {10, 3, 2.0}, {13, 2, 1.5}, {16, 2, 1.0}};
+
+static tess_run cheapest_run(const uint64_t *size_bytes, size_t n, const struct demand *demand) {
+    tess_run best = {0, 0};
+    double best_cost = 0;
+    for (size_t first = 0; first < n; first++) {
+        double total = 0, largest = 0;
+        for (size_t count = 1; count <= MIN(n - first, INPUTS_MAX); count++) {
+            double size = (double)MAX(size_bytes[first + count - 1], SIZE_MIN_BYTES);
+            total += size;
+            largest = MAX(largest, size);
+            if (count < demand->inputs_min || total < demand->growth_min * largest) continue;
+            double cost = total / (double)(count - 1);
+            if (best.count && cost >= best_cost) continue;
+            best = (tess_run){first, count};
+            best_cost = cost;
+        }
+    }
+    return best;
+}
+
+tess_run tess_pick_compaction(const uint64_t *size_bytes, size_t n) {
+    tess_run run = {0, 0};
+    for (size_t i = 0; i < G_N_ELEMENTS(demands) && n >= demands[i].from_files && !run.count; i++)
+        run = cheapest_run(size_bytes, n, &demands[i]);
+    return run;
+}

@@ -1,0 +1,160 @@
+#include "storage/memtable.h"
+
+#include "base/hash.h"
+#include "storage/memtable_cursor.h"
+
+enum { CHUNK_BYTES = 256 * 1024 };
+
+typedef struct family_seen {
+    const struct family_seen *next;
+    uint32_t id;
+} family_seen;
+
+struct tess_memtable {
+    tess_row_index rows;
+    tess_tree_writer writer; /* Its arena, NULL until the first write, also holds the edits. */
+    _Atomic(const family_seen *) families;
+    _Atomic uint32_t entered, published;
+    atomic_bool deletes_versions;
+    atomic_size_t bytes;
+};
+
+tess_memtable *tess_memtable_new(void) {
+    return g_atomic_rc_box_new0(tess_memtable);
+}
+
+tess_memtable *tess_memtable_ref(tess_memtable *memtable) {
+    return g_atomic_rc_box_acquire(memtable);
+}
+
+static void clear_memtable(void *data) {
+    tess_memtable *memtable = data;
+    tess_row_index_free(&memtable->rows);
+    tess_arena_free(memtable->writer.arena);
+}
+
+void tess_memtable_unref(tess_memtable *memtable) {
+    if (memtable) g_atomic_rc_box_release_full(memtable, clear_memtable);
+}
+
+bool tess_memtable_has_family(const tess_memtable *memtable, uint32_t family_id) {
+    for (const family_seen *seen = memtable->families; seen; seen = seen->next)
+        if (seen->id == family_id) return true;
+    return false;
+}
+
+static void note_family(tess_memtable *memtable, uint32_t family_id) {
+    if (tess_memtable_has_family(memtable, family_id)) return;
+    family_seen *seen = tess_arena_alloc(memtable->writer.arena, sizeof *seen);
+    *seen = (family_seen){memtable->families, family_id};
+    memtable->families = seen;
+}
+
+static void apply_edits(tess_memtable *memtable, tess_row *row, tess_slice edits) {
+    edits = tess_arena_copy(memtable->writer.arena, edits);
+    for (int64_t noted_id = -1; edits.len;) {
+        tess_edit edit;
+        TESS_ASSERT(tess_take_edit(&edits, &edit));
+        if (edit.family_id != noted_id) note_family(memtable, edit.family_id);
+        noted_id = edit.family_id;
+        if (edit.kind == TESS_EDIT_DELETE_COLUMN) memtable->deletes_versions = true;
+        tess_row_tree_apply(&row->tree, &memtable->writer, &edit);
+    }
+}
+
+uint64_t tess_memtable_add(tess_memtable *memtable, tess_slice row, tess_slice edits) {
+    tess_tree_writer *writer = &memtable->writer;
+    TESS_ASSERT(writer->number < UINT32_MAX);
+    writer->number++;
+    if (!writer->arena) writer->arena = tess_arena_new(CHUNK_BYTES);
+
+    uint64_t hash = tess_hash(row);
+    tess_row *found = tess_row_index_find(&memtable->rows, row, hash);
+    if (found) {
+        apply_edits(memtable, found, edits);
+    } else {
+        found = tess_row_index_new_row(&memtable->rows, row, hash);
+        tess_row_tree_init(&found->tree, writer);
+        apply_edits(memtable, found, edits);
+        tess_row_index_insert(&memtable->rows, found);
+    }
+
+    size_t bytes = tess_arena_bytes(writer->arena) + tess_arena_bytes(memtable->rows.arena);
+    atomic_store_explicit(&memtable->bytes, bytes, memory_order_relaxed);
+    atomic_store_explicit(&memtable->entered, writer->number, memory_order_release);
+    return writer->number;
+}
+
+void tess_memtable_publish(tess_memtable *memtable, uint64_t through_number) {
+    uint32_t entered = memtable->entered;
+    if (through_number > memtable->published)
+        atomic_store_explicit(&memtable->published, MIN(through_number, entered),
+                              memory_order_release);
+}
+
+size_t tess_memtable_bytes(const tess_memtable *memtable) {
+    return atomic_load_explicit(&memtable->bytes, memory_order_relaxed);
+}
+
+static bool is_too_new(const tess_memtable_cursor *cursor, const tess_row *row) {
+    return row && row->tree.first.number > cursor->reader.number;
+}
+
+static tess_status land_on(tess_memtable_cursor *cursor, const tess_row *row) {
+    cursor->row = row;
+    cursor->base.row = row ? tess_row_key(row) : TESS_EMPTY;
+    return TESS_SUCCESS;
+}
+
+static tess_status land_at_or_after(tess_memtable_cursor *cursor, const tess_row *row) {
+    while (is_too_new(cursor, row)) row = tess_row_index_next(row);
+    return land_on(cursor, row);
+}
+
+static tess_status find_row(tess_cursor *base, tess_slice key, uint64_t hash) {
+    tess_memtable_cursor *cursor = (tess_memtable_cursor *)base;
+    const tess_row *row = tess_row_index_find(cursor->index, key, hash);
+    return land_on(cursor, is_too_new(cursor, row) ? NULL : row);
+}
+
+static tess_status seek_row(tess_cursor *base, tess_slice from) {
+    tess_memtable_cursor *cursor = (tess_memtable_cursor *)base;
+    return land_at_or_after(cursor, tess_row_index_from(cursor->index, from));
+}
+
+static tess_status seek_row_before(tess_cursor *base, tess_slice end) {
+    tess_memtable_cursor *cursor = (tess_memtable_cursor *)base;
+    const tess_row *row = tess_row_index_before(cursor->index, end);
+    while (is_too_new(cursor, row)) row = tess_row_index_before(cursor->index, tess_row_key(row));
+    return land_on(cursor, row);
+}
+
+static tess_status next_row(tess_cursor *base) {
+    tess_memtable_cursor *cursor = (tess_memtable_cursor *)base;
+    return land_at_or_after(cursor, tess_row_index_next(cursor->row));
+}
+
+static tess_status previous_row(tess_cursor *base) {
+    return seek_row_before(base, base->row);
+}
+
+static tess_status seek(tess_cursor *base, uint32_t family_id, const tess_key *from) {
+    tess_memtable_cursor *cursor = (tess_memtable_cursor *)base;
+    base->entry = tess_row_tree_seek(&cursor->reader, &cursor->row->tree, family_id, from);
+    return TESS_SUCCESS;
+}
+
+static tess_status next(tess_cursor *base) {
+    base->entry = tess_row_tree_next(&((tess_memtable_cursor *)base)->reader);
+    return TESS_SUCCESS;
+}
+
+void tess_memtable_cursor_init(tess_memtable_cursor *cursor, const tess_memtable *memtable,
+                               bool unpublished) {
+    static const tess_cursor_ops ops = {find_row, seek_row, seek_row_before, next_row, previous_row,
+                                        seek,     next};
+    /* The number is read first, so that the flag covers every write up to it. */
+    cursor->reader.number = unpublished ? memtable->entered : memtable->published;
+    cursor->base = (tess_cursor){.ops = &ops, .deletes_versions = memtable->deletes_versions};
+    cursor->index = &memtable->rows;
+}

@@ -1,0 +1,26 @@
+/* Reads an SSTable, holding one partition of its index and one block of its data at a time.
+ * It borrows the table, and may not be moved while it is open. */
+#pragma once
+
+#include "storage/block.h"
+#include "storage/block_loader.h"
+#include "storage/cursor.h"
+
+typedef struct {
+    tess_block_reader reader;
+    tess_block *block; /* NULL for the root, which the table holds. */
+    uint64_t offset;
+} tess_sstable_level;
+
+typedef struct {
+    tess_cursor base;
+    tess_block_loader loader;
+    tess_sstable_level root, partition, data;
+    tess_slice filter; /* Of the partition. */
+    tess_scratch row;  /* Keeps the row's key through a move to another block. */
+    bool is_at_row_start;
+} tess_sstable_cursor;
+
+void tess_sstable_cursor_open(tess_sstable_cursor *cursor, const tess_sstable *table,
+                              tess_load_options options);
+void tess_sstable_cursor_close(tess_sstable_cursor *cursor);

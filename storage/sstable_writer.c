@@ -1,0 +1,190 @@
+#include "base/hash.h"
+#include "storage/block.h"
+#include "storage/bloom.h"
+#include "storage/sstable_file.h"
+
+enum {
+    BLOCK_BYTES = 4096, /* A block ends with the first row to pass this; at twice, within a row. */
+    KEYS_PER_BLOCK = 8, /* Long keys make longer blocks, so that the index stays a small part. */
+    PARTITION_BYTES = 4096,
+    PARTITION_MIN_BLOCKS = 64,
+    CHUNK_BYTES = 1024 * 1024,
+};
+
+struct tess_sstable_writer {
+    tess_sink *sink;
+    tess_block_encoder encoder;
+    tess_block_cache *cache;
+    uint64_t cache_file_id;
+
+    tess_block_builder data, partition, root;
+    tess_buf hashes; /* Of the rows that start in this partition. */
+    tess_buf first_row;
+    uint8_t flags;
+
+    tess_buf plain;  /* The block being stored. */
+    tess_buf handle; /* Where the last one went, as an index's value. */
+    tess_buf chunk;  /* Stored blocks that the sink has yet to get. */
+    uint64_t chunk_offset;
+};
+
+tess_sstable_writer *tess_sstable_writer_new(tess_sink *sink, Tess__Codec codec) {
+    tess_sstable_writer *writer = g_new0(tess_sstable_writer, 1);
+    writer->sink = sink;
+    writer->encoder.codec = codec;
+    return writer;
+}
+
+void tess_sstable_writer_warm(tess_sstable_writer *writer, tess_block_cache *cache,
+                              uint64_t file_id) {
+    writer->cache = cache;
+    writer->cache_file_id = file_id;
+}
+
+void tess_sstable_writer_free(tess_sstable_writer *writer) {
+    if (!writer) return;
+    tess_block_encoder_free(&writer->encoder);
+    tess_block_builder_free(&writer->data);
+    tess_block_builder_free(&writer->partition);
+    tess_block_builder_free(&writer->root);
+    tess_buf_free(&writer->hashes);
+    tess_buf_free(&writer->first_row);
+    tess_buf_free(&writer->plain);
+    tess_buf_free(&writer->handle);
+    tess_buf_free(&writer->chunk);
+    g_free(writer);
+}
+
+static tess_status send_chunk(tess_sstable_writer *writer) {
+    tess_status st = writer->sink->write(writer->sink, tess_buf_slice(&writer->chunk));
+    writer->chunk_offset += writer->chunk.len;
+    if (writer->chunk.len > 2 * CHUNK_BYTES) tess_buf_free(&writer->chunk);
+    writer->chunk.len = 0;
+    return st;
+}
+
+/* Moves `plain` to the chunk. */
+static tess_extent store_plain(tess_sstable_writer *writer, tess_block_encoder *encoder) {
+    uint64_t offset = writer->chunk_offset + writer->chunk.len;
+    tess_block_encode(encoder, tess_buf_slice(&writer->plain), offset, &writer->chunk);
+    tess_buf_recycle(&writer->plain);
+    return (tess_extent){offset, writer->chunk_offset + writer->chunk.len - offset};
+}
+
+/* Indexes are read far more often than they are written, and are a small part of a file. */
+static tess_extent store_index(tess_sstable_writer *writer) {
+    return store_plain(writer, &(tess_block_encoder){.codec = TESS__CODEC__UNCOMPRESSED});
+}
+
+static void offer_plain(tess_sstable_writer *writer, tess_cache_standing standing) {
+    tess_block_cache_offer(writer->cache, writer->cache_file_id,
+                           writer->chunk_offset + writer->chunk.len, tess_buf_slice(&writer->plain),
+                           standing);
+}
+
+static void add_to_index(tess_sstable_writer *writer, tess_block_builder *index, tess_slice row,
+                         tess_key bound, tess_extent extent) {
+    writer->handle.len = 0;
+    tess_put_varint(&writer->handle, extent.offset);
+    tess_put_varint(&writer->handle, extent.bytes);
+    tess_block_add(index, row, &(tess_entry){bound, tess_buf_slice(&writer->handle)});
+}
+
+static void end_partition(tess_sstable_writer *writer) {
+    tess_block_builder *partition = &writer->partition;
+    tess_bloom_build((const uint64_t *)writer->hashes.ptr, writer->hashes.len / sizeof(uint64_t),
+                     &writer->plain);
+    writer->hashes.len = 0;
+    uint32_t filter_bytes = (uint32_t)writer->plain.len;
+    tess_block_finish(partition, &writer->plain);
+    tess_put_u32(&writer->plain, filter_bytes);
+    offer_plain(writer, TESS_CACHE_PROVEN);
+    add_to_index(writer, &writer->root, tess_buf_slice(&partition->row), partition->last,
+                 store_index(writer));
+}
+
+/* A short key from `last` up to, but without, `next`, which is empty at the end of the file. */
+static tess_slice separator(tess_slice last, tess_slice next) {
+    size_t len = tess_shared_prefix(last, next) + 1;
+    return len < last.len && len < next.len ? tess_slice_of(next.ptr, len) : last;
+}
+
+static tess_status end_block(tess_sstable_writer *writer, tess_slice next_row) {
+    tess_block_finish(&writer->data, &writer->plain);
+    offer_plain(writer, TESS_CACHE_ON_TRIAL);
+    tess_extent extent = store_plain(writer, &writer->encoder);
+    tess_slice row = tess_buf_slice(&writer->data.row);
+    if (tess_equal(row, next_row))
+        add_to_index(writer, &writer->partition, row, writer->data.last, extent);
+    else
+        add_to_index(writer, &writer->partition, separator(row, next_row), TESS_LAST_KEY, extent);
+
+    size_t partition_bytes = writer->partition.bytes.len + writer->hashes.len / sizeof(uint64_t);
+    if (partition_bytes >= PARTITION_BYTES && writer->partition.n_entries >= PARTITION_MIN_BLOCKS)
+        end_partition(writer);
+    return writer->chunk.len >= CHUNK_BYTES ? send_chunk(writer) : TESS_SUCCESS;
+}
+
+/* A large value starts a block, so that its neighbours can be read without it. */
+static bool is_block_full(const tess_block_builder *data, bool is_new_row, size_t value_bytes) {
+    size_t target = MAX(BLOCK_BYTES, KEYS_PER_BLOCK * (data->row.len + data->qualifier.len));
+    return data->n_entries &&
+           (data->bytes.len >= (is_new_row ? target : 2 * target) || value_bytes >= 2 * target);
+}
+
+tess_status tess_sstable_add(tess_sstable_writer *writer, tess_slice row, const tess_entry *entry) {
+    int order = tess_compare(row, tess_buf_slice(&writer->data.row));
+    bool is_new_row = order > 0;
+    if (order == 0 && row.len) order = tess_key_compare(&entry->key, &writer->data.last);
+    if (order < 0 || (order == 0 && entry->key.kind == TESS_KEY_CELL))
+        return tess_error(TESS_INVALID, "the cells of an SSTable are out of order, or repeat");
+
+    if (is_block_full(&writer->data, is_new_row, entry->value.len)) {
+        tess_status st = end_block(writer, row);
+        if (!tess_ok(st)) return st;
+    }
+    if (is_new_row) {
+        uint64_t hash = tess_hash(row);
+        tess_put(&writer->hashes, tess_slice_of(&hash, sizeof hash));
+        if (writer->first_row.len == 0) tess_put(&writer->first_row, row);
+    }
+    if (entry->key.kind == TESS_KEY_DELETE_VERSIONS) writer->flags |= TESS_SSTABLE_DELETES_VERSIONS;
+    tess_block_add(&writer->data, row, entry);
+    return TESS_SUCCESS;
+}
+
+tess_status tess_sstable_put(tess_sstable_writer *writer, tess_slice row, tess_slice qualifier,
+                             int64_t timestamp_us, tess_slice value) {
+    tess_status st = tess_check_row_key(row);
+    if (tess_ok(st)) st = tess_check_cell(qualifier, value);
+    if (!tess_ok(st)) return st;
+    return tess_sstable_add(writer, row,
+                            &(tess_entry){{qualifier, timestamp_us, TESS_KEY_CELL}, value});
+}
+
+static tess_extent store_summary(tess_sstable_writer *writer) {
+    tess_buf *end = &writer->data.row;
+    tess_put_u8(end, 0);
+    /* A file with no rows gets the empty range from "\0" to "\0". */
+    const tess_buf *start = writer->first_row.len ? &writer->first_row : end;
+    tess_put_u8(&writer->plain, writer->flags);
+    tess_put_bytes(&writer->plain, tess_buf_slice(start));
+    tess_put_bytes(&writer->plain, tess_buf_slice(end));
+    tess_block_finish(&writer->root, &writer->plain);
+    return store_index(writer);
+}
+
+tess_status tess_sstable_finish(tess_sstable_writer *writer) {
+    tess_status st = writer->data.n_entries ? end_block(writer, TESS_EMPTY) : TESS_SUCCESS;
+    if (!tess_ok(st)) return st;
+    if (writer->partition.n_entries) end_partition(writer);
+    tess_extent summary = store_summary(writer);
+
+    tess_buf *out = &writer->chunk;
+    size_t start = out->len;
+    tess_put_u64(out, summary.bytes);
+    tess_put_u32(out, TESS_SSTABLE_VERSION);
+    tess_put_u32(out, tess_crc32c(0, tess_slice_of(out->ptr + start, out->len - start)));
+    tess_put(out, tess_str(TESS_SSTABLE_MAGIC));
+    return send_chunk(writer);
+}

@@ -1,0 +1,34 @@
+/* The inside of a view, for the code that reads one. */
+#pragma once
+
+#include "base/arena.h"
+#include "storage/retention.h"
+#include "storage/view.h"
+
+typedef struct {
+    tess_sstable *table;
+    tess_range range; /* Within the file, its reference and the view; never empty or unbounded. */
+} tess_view_file;
+
+typedef struct {
+    const Tess__Family *family;
+    tess_slice name;
+    tess_retention retention;
+    size_t first_file, end_file; /* Its stretch of the view's files. */
+} tess_view_family;
+
+struct tess_view {
+    tess_schema *schema;
+    tess_range range;
+    tess_view_family *families; /* In name order, so the token family is the first. */
+    size_t n_families;
+    tess_view_file *files; /* By family, and then newest first. */
+    size_t n_files;
+    tess_view *owner;  /* The view that owns all of the above, or NULL if this one does. */
+    tess_arena *arena; /* The owner's. */
+    size_t n_memtables;
+    tess_memtable *memtables[]; /* Newest first. */
+};
+
+/* The index of the first family whose name is not before `name`. */
+size_t tess_view_family_from(const tess_view *view, tess_slice name);
