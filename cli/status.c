@@ -1,0 +1,153 @@
+/* `tessera status` and `tessera regions`. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+
+/* Cells go in row by row, and are owned. */
+static void print_columns(const GPtrArray *cells, size_t columns) {
+    g_autofree int *widths = g_new0(int, columns);
+    for (size_t i = 0; i < cells->len; i++)
+        widths[i % columns] = MAX(widths[i % columns], (int)strlen(cells->pdata[i]));
+    for (size_t i = 0; i < cells->len; i++) {
+        if ((i + 1) % columns)
+            printf("%-*s  ", widths[i % columns], (char *)cells->pdata[i]);
+        else
+            puts(cells->pdata[i]);
+    }
+}
+
+static void add_row(GPtrArray *cells, char *const *row) {
+    while (*row) g_ptr_array_add(cells, *row++);
+}
+
+static GPtrArray *cells_new(const char *headings) {
+    GPtrArray *cells = g_ptr_array_new_with_free_func(g_free);
+    g_autofree char **row = g_strsplit(headings, " ", -1);
+    add_row(cells, row);
+    return cells;
+}
+
+static char *shown(tess_slice bytes, const char *if_empty) {
+    if (bytes.len == 0) return g_strdup(if_empty);
+    tess_buf text = {0};
+    tess_put_escaped(&text, bytes);
+    tess_put_u8(&text, 0);
+    return (char *)text.ptr;
+}
+
+static void print_status(const tessera_cluster_status *status) {
+    g_autoptr(GPtrArray) cells = cells_new("NODE STATE RACK REGIONS USED FREE");
+    size_t columns = cells->len, live = 0;
+    for (size_t i = 0; i < status->node_count; i++) {
+        const tessera_node *node = &status->nodes[i];
+        live += node->live;
+        add_row(cells,
+                (char *[]){
+                    shown(tess_str(node->address), ""), g_strdup(node->live ? "live" : "down"),
+                    shown(tess_str(node->rack), "-"), tess_format("%" PRIu32, node->regions),
+                    tess_format_size(node->used_bytes), tess_format_size(node->free_bytes), NULL});
+    }
+    print_columns(cells, columns);
+    printf("\nLive nodes: %zu of %zu. Tables: %" PRIu32 ". Regions: %" PRIu32, live,
+           status->node_count, status->tables, status->regions);
+    if (status->regions_waiting) printf(" (%" PRIu32 " not in service)", status->regions_waiting);
+    puts(".");
+}
+
+static json_t *status_json(const tessera_cluster_status *status) {
+    json_t *nodes = json_array();
+    for (size_t i = 0; i < status->node_count; i++) {
+        const tessera_node *node = &status->nodes[i];
+        json_array_append_new(nodes, json_pack("{so so sb sI sI sI}", "address",
+                                               tess_cli_json_bytes(tess_str(node->address)), "rack",
+                                               tess_cli_json_bytes(tess_str(node->rack)), "live",
+                                               node->live, "regions", (json_int_t)node->regions,
+                                               "used_bytes", (json_int_t)node->used_bytes,
+                                               "free_bytes", (json_int_t)node->free_bytes));
+    }
+    return json_pack("{so sI sI sI}", "nodes", nodes, "tables", (json_int_t)status->tables,
+                     "regions", (json_int_t)status->regions, "regions_waiting",
+                     (json_int_t)status->regions_waiting);
+}
+
+static bool parse(tess_invocation *call, tess_syntax syntax, gboolean *as_json) {
+    const GOptionEntry options[] = {{"json", 0, 0, G_OPTION_ARG_NONE, as_json, "Print JSON", NULL},
+                                    {0}};
+    syntax.options = options;
+    syntax.is_client = true;
+    return tess_cli_parse(call, &syntax);
+}
+
+int tess_command_status(tess_invocation *call) {
+    static const tess_syntax syntax = {.summary = "Show the cluster's nodes, and what they hold.",
+                                       .example = "tessera status --cluster 127.0.0.1:8086"};
+    gboolean as_json = false;
+    if (!parse(call, syntax, &as_json)) return TESS_EXIT_USAGE;
+
+    tessera_client *client = NULL;
+    tessera_cluster_status *status;
+    tess_status st;
+    TESS_TRY(st, tess_cli_connect(call, &client));
+    TESS_TRY(st, tess_status_of(tessera_get_status(client, &status)));
+    if (as_json)
+        tess_cli_print_json(status_json(status));
+    else
+        print_status(status);
+    tessera_free(status);
+done:
+    tessera_close(client);
+    return tess_cli_finish(call, st);
+}
+
+static void print_regions(const tessera_region *regions, size_t count) {
+    g_autoptr(GPtrArray) cells = cells_new("REGION START END NODE SIZE FILES");
+    size_t columns = cells->len;
+    for (const tessera_region *region = regions; region < regions + count; region++)
+        add_row(cells,
+                (char *[]){tess_format("%" PRIu64, region->id),
+                           shown(tess_from_public(region->start), "(first)"),
+                           shown(tess_from_public(region->end), "(last)"),
+                           shown(tess_str(region->node), "(none)"), tess_format_size(region->bytes),
+                           tess_format("%" PRIu32, region->files), NULL});
+    print_columns(cells, columns);
+}
+
+static json_t *regions_json(const tessera_region *regions, size_t count) {
+    json_t *list = json_array();
+    for (const tessera_region *region = regions; region < regions + count; region++)
+        json_array_append_new(
+            list, json_pack("{sI so so so sI sI}", "id", (json_int_t)region->id, "start",
+                            tess_cli_json_bytes(tess_from_public(region->start)), "end",
+                            tess_cli_json_bytes(tess_from_public(region->end)), "node",
+                            tess_cli_json_bytes(tess_str(region->node)), "bytes",
+                            (json_int_t)region->bytes, "files", (json_int_t)region->files));
+    return list;
+}
+
+int tess_command_regions(tess_invocation *call) {
+    static const tess_syntax syntax = {
+        .operands = "TABLE",
+        .operands_min = 1,
+        .operands_max = 1,
+        .summary = "List a table's regions in key order, each with the node that serves it.",
+        .example = "tessera regions users --json"};
+    gboolean as_json = false;
+    if (!parse(call, syntax, &as_json)) return TESS_EXIT_USAGE;
+
+    tessera_client *client = NULL;
+    tessera_region *regions;
+    size_t count;
+    tess_status st;
+    TESS_TRY(st, tess_cli_connect(call, &client));
+    TESS_TRY(st, tess_status_of(tessera_list_regions(client, call->args[0], &regions, &count)));
+    if (as_json)
+        tess_cli_print_json(regions_json(regions, count));
+    else
+        print_regions(regions, count);
+    tessera_free(regions);
+done:
+    tessera_close(client);
+    return tess_cli_finish(call, st);
+}
