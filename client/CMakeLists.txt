@@ -3,7 +3,7 @@ file(CONFIGURE OUTPUT empty.c CONTENT "")
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_library(libtessera SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
 target_link_libraries(libtessera PRIVATE -Wl,--whole-archive client -Wl,--no-whole-archive)
-target_link_options(libtessera PRIVATE -Wl,--version-script=${exports})
+target_link_options(libtessera PRIVATE -Wl,--no-undefined -Wl,--version-script=${exports})
 set_target_properties(libtessera PROPERTIES OUTPUT_NAME tessera LINK_DEPENDS ${exports}
                       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
