@@ -1,0 +1,25 @@
+"""A node stays within its `memory` setting, however much it is given."""
+
+import re
+from pathlib import Path
+
+import ledger
+from harness import Cluster
+
+MEMORY = 256 << 20
+ROW_BYTES = 1024
+
+
+def peak_bytes(server):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
+
+
+def test_ten_times_the_memory_loads_and_reads_back(tmp_path):
+    rows = 10 * MEMORY // ROW_BYTES
+    with Cluster(tmp_path, memory=MEMORY) as cluster:
+        ledger.create(cluster)
+        ledger.run(cluster, "fill", rows)
+        assert len(ledger.stored(cluster)) == rows
+        print(f"peak: {peak_bytes(cluster.master) >> 20} MiB")
+        assert peak_bytes(cluster.master) <= MEMORY
