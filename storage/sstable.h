@@ -20,6 +20,11 @@ TESS_CHECKED tess_status tess_sstable_open(tess_source *source, uint64_t file_id
 tess_sstable *tess_sstable_ref(tess_sstable *table);
 void tess_sstable_unref(tess_sstable *table);             /* Accepts NULL. */
 tess_range tess_sstable_range(const tess_sstable *table); /* The tightest that holds its rows. */
+/* Sets `row` to a key about part/parts of the way through the file's bytes that are `within`. The
+ * answer never falls as `part` rises. It is empty, for every part, if the index has no key there.
+ */
+TESS_CHECKED tess_status tess_sstable_divide(const tess_sstable *table, tess_range within,
+                                             uint32_t part, uint32_t parts, tess_buf *row);
 
 /* Writes a file from cells that are already sorted, in bounded memory. One thread at a time. */
 typedef struct tess_sstable_writer tess_sstable_writer;
