@@ -15,6 +15,7 @@ typedef struct {
 
 typedef struct {
     tess_input *input;
+    tess_csv_notes *notes;
     tess_csv_layout layout;
     tess_csv_record record;
     uint64_t line, next_line; /* Where `record` begins, and where the next one does. */
@@ -35,7 +36,11 @@ static tess_status check_encoding(tess_slice text) {
         seen |= word | (word - UINT64_MAX / 0xff);
     }
     if (seen & (UINT64_MAX / 0xff << 7)) at = 0;
-    if (g_utf8_validate_len((const char *)text.ptr + at, text.len - at, NULL)) return TESS_SUCCESS;
+    const char *bad;
+    if (g_utf8_validate_len((const char *)text.ptr + at, text.len - at, &bad)) return TESS_SUCCESS;
+    if (*bad == '\0')
+        return tess_error(TESS_INVALID, "there is a NUL byte; remove it or, if the file is UTF-16, "
+                                        "give --encoding utf-16le");
     return tess_error(TESS_INVALID, "this is not UTF-8 text; name its encoding with --encoding, "
                                     "such as --encoding windows-1252 or --encoding utf-16");
 }
@@ -167,12 +172,12 @@ static tess_status list_columns(csv_reader *reader) {
     return TESS_SUCCESS;
 }
 
-static tess_status read_header(csv_reader *reader, const char *key, uint64_t *titles) {
+static tess_status read_header(csv_reader *reader, const char *key) {
     const tess_csv_record *record = &reader->record;
     tess_status st;
     for (size_t i = 0; i < reader->layout.records_above; i++) {
         TESS_TRY(st, next_record(reader));
-        *titles += !is_blank(record);
+        reader->notes->titles += !is_blank(record);
     }
     TESS_TRY(st, next_filled_record(reader));
     if (record->n_fields == 0)
@@ -226,14 +231,15 @@ static tess_status add_record(csv_reader *reader, uint8_t family, tess_cell_sort
                 c->field + 1);
         reader->cells[count++] = (tess_load_cell){family, c->name, value};
     }
-    return tess_cell_sorter_add(cells, field_at(&reader->record, reader->key_field), reader->cells,
-                                count);
+    tess_slice key = field_at(&reader->record, reader->key_field);
+    reader->notes->padded_keys += tess_csv_trim(key).len != key.len;
+    return tess_cell_sorter_add(cells, key, reader->cells, count);
 }
 
 static tess_status read_records(csv_reader *reader, const char *key, uint8_t family,
-                                tess_cell_sorter *cells, uint64_t *titles) {
+                                tess_cell_sorter *cells) {
     tess_status st;
-    TESS_TRY(st, read_header(reader, key, titles));
+    TESS_TRY(st, read_header(reader, key));
     for (;;) {
         TESS_TRY(st, next_filled_record(reader));
         if (reader->record.n_fields == 0) break;
@@ -244,10 +250,11 @@ done:
 }
 
 tess_status tess_read_csv(tess_input *input, const tess_csv_options *options, uint8_t family,
-                          tess_cell_sorter *cells, uint64_t *titles) {
-    csv_reader reader = {.input = input, .next_line = 1, .header = tess_arena_new(64 * TESS_KIB)};
+                          tess_cell_sorter *cells, tess_csv_notes *notes) {
+    csv_reader reader = {
+        .input = input, .notes = notes, .next_line = 1, .header = tess_arena_new(64 * TESS_KIB)};
     tess_status st = find_layout(&reader, *options);
-    if (tess_ok(st)) st = read_records(&reader, options->key, family, cells, titles);
+    if (tess_ok(st)) st = read_records(&reader, options->key, family, cells);
     tess_csv_record_clear(&reader.record);
     tess_arena_free(reader.header);
     return st;

@@ -6,6 +6,13 @@
 #include "bulk/csv_layout.h"
 #include "bulk/input.h"
 
-/* *titles is increased by the number of records, other than empty ones, above the header. */
+/* What was accepted, but may not be what the user meant. */
+typedef struct {
+    uint64_t titles;      /* Records, other than empty ones, above a header. */
+    uint64_t padded_keys; /* With a space at either end. */
+} tess_csv_notes;
+
+/* Adds to `notes`. */
 TESS_CHECKED tess_status tess_read_csv(tess_input *input, const tess_csv_options *options,
-                                       uint8_t family, tess_cell_sorter *cells, uint64_t *titles);
+                                       uint8_t family, tess_cell_sorter *cells,
+                                       tess_csv_notes *notes);

@@ -44,7 +44,7 @@ tess_status tess_import(tess_master_link *master, const tess_import_options *opt
     TESS_AUTO_MESSAGE Tess__AdoptRequest *request = NULL;
     tess_load_target target = {.table = options->table, .writers = 1};
     tess_status st;
-    TESS_TRY(st, tess_import_read(options, cells, &summary->titles));
+    TESS_TRY(st, tess_import_read(options, cells, &summary->notes));
     TESS_TRY(st, look_up_target(master, &target, &existing));
     target.timestamp_us = tess_load_timestamp_us(tess_clock_wall_us(tess_system_clock()));
     TESS_TRY(st, tess_write_table_files(dfs, &target, cells, &request));

@@ -27,7 +27,7 @@ typedef struct {
 
 typedef struct {
     tess_load_counts counts;
-    uint64_t titles; /* Lines skipped above headers. */
+    tess_csv_notes notes;
 } tess_import_summary;
 
 TESS_CHECKED tess_status tess_import(tess_master_link *master, const tess_import_options *options,
@@ -35,4 +35,4 @@ TESS_CHECKED tess_status tess_import(tess_master_link *master, const tess_import
 
 /* The first step alone, which needs no cluster. */
 TESS_CHECKED tess_status tess_import_read(const tess_import_options *options,
-                                          tess_cell_sorter *cells, uint64_t *titles);
+                                          tess_cell_sorter *cells, tess_csv_notes *notes);

@@ -45,7 +45,7 @@ typedef struct {
     tess_cell_sorter *cells;
     uint8_t family;
     tess_line_key line_key;
-    uint64_t titles;
+    tess_csv_notes notes;
 } reading;
 
 static tess_status read_file(reading *load, const char *path) {
@@ -60,20 +60,20 @@ static tess_status read_file(reading *load, const char *path) {
                             options->key};
     st = format == TESS_FORMAT_LINES
              ? tess_read_lines(input, &load->line_key, load->family, load->cells)
-             : tess_read_csv(input, &csv, load->family, load->cells, &load->titles);
+             : tess_read_csv(input, &csv, load->family, load->cells, &load->notes);
 done:
     tess_input_close(input);
     return tess_wrap(st, "%s", shown);
 }
 
 tess_status tess_import_read(const tess_import_options *options, tess_cell_sorter *cells,
-                             uint64_t *titles) {
+                             tess_csv_notes *notes) {
     reading load = {.options = options,
                     .cells = cells,
                     .line_key = tess_line_key_start(tess_clock_wall_us(tess_system_clock()))};
     tess_status st = tess_cell_sorter_family(cells, options->family, &load.family);
     for (char *const *path = options->paths; tess_ok(st) && *path; path++)
         st = read_file(&load, *path);
-    *titles = load.titles;
+    *notes = load.notes;
     return st;
 }

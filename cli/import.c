@@ -63,9 +63,12 @@ static void print_summary(const char *table, const tess_import_summary *summary,
     if (n->empty_records)
         printf("%" PRIu64 " record%s had a key but no values, and wrote nothing\n",
                n->empty_records, plural(n->empty_records));
-    if (summary->titles)
-        printf("%" PRIu64 " line%s above the header skipped\n", summary->titles,
-               plural(summary->titles));
+    if (summary->notes.padded_keys)
+        printf("%" PRIu64 " key%s began or ended with a space, which was kept\n",
+               summary->notes.padded_keys, plural(summary->notes.padded_keys));
+    if (summary->notes.titles)
+        printf("%" PRIu64 " line%s above the header skipped\n", summary->notes.titles,
+               plural(summary->notes.titles));
 }
 
 static int run_import(const tess_invocation *call, const import_flags *flags) {

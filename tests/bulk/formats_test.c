@@ -27,8 +27,8 @@ static char *load(const char *name, tess_slice contents, tess_import_options opt
     options.family = "d";
     tess_cell_sorter *cells = tess_cell_sorter_new(dir, TESS_MIB);
     tess_buf shown = {0};
-    uint64_t titles;
-    tess_status st = tess_import_read(&options, cells, &titles);
+    tess_csv_notes notes;
+    tess_status st = tess_import_read(&options, cells, &notes);
     if (tess_ok(st)) assert_ok(tess_cell_sorter_drain(cells, show_cell, &shown));
     char *result =
         tess_ok(st) ? g_strndup((const char *)tess_buf_slice(&shown).ptr, shown.len) : st.msg;
@@ -123,6 +123,7 @@ static void other_encodings_must_be_named(void **state) {
     tess_slice latin = BYTES("k,v\n1,caf\xE9 au lait\n"),
                wide = BYTES("\xFF\xFEk\0,\0v\0\n\0001\0,\0\xE9\0");
     expect_refusal("t.csv", latin, (tess_import_options){0}, "line 2: this is not UTF-8");
+    expect_refusal("t.csv", BYTES("k,v\n1,\0"), (tess_import_options){0}, "line 2: there is a NUL");
     expect_refusal("t.csv", wide, (tess_import_options){0}, "--encoding");
     expect("t.csv", latin, (tess_import_options){.encoding = "latin1"},
            "1.v=caf\\xC3\\xA9 au lait/");
