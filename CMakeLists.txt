@@ -47,8 +47,10 @@ tessera_folder(regionserver USES dfs storage)
 tessera_folder(master USES dfs)
 tessera_folder(client USES rpc)
 tessera_folder(gateway USES client)
-tessera_folder(bulk USES dfs storage client PRIVATELY PkgConfig::snappy csv)
-tessera_folder(mapreduce USES bulk master PRIVATELY PkgConfig::snappy)
+tessera_folder(bulk USES dfs storage client PRIVATELY PkgConfig::snappy)
+tessera_folder(mapreduce USES bulk master)
+# The job header includes <tessera.h> as an installed one would.
+target_include_directories(mapreduce PUBLIC ${PROJECT_BINARY_DIR}/include/public)
 tessera_folder(cli USES regionserver master client gateway bulk mapreduce PkgConfig::jansson
                PRIVATELY PkgConfig::libedit)
 

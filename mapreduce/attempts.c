@@ -1,0 +1,108 @@
+#include "mapreduce/attempts.h"
+
+#include <inttypes.h>
+
+#include "base/logging.h"
+
+/* After a failure that the cluster may get over, times the number of failures. */
+enum { BACK_OFF_MS = 1000 };
+
+static Tess__Assignment *with_map_work(Tess__Assignment assignment, const Tess__JobPlan *plan,
+                                       uint32_t task) {
+    Tess__Snapshot input = *plan->input;
+    input.regions += plan->splits[task]->region;
+    input.n_regions = 1;
+    Tess__MapWork work = TESS__MAP_WORK__INIT;
+    work.input = &input;
+    work.split = plan->splits[task];
+    assignment.map = &work;
+    return tess_message_copy(&assignment);
+}
+
+static Tess__Assignment *with_reduce_work(Tess__Assignment assignment, const tess_job *job,
+                                          uint32_t task) {
+    g_autofree Tess__MapOutput *outputs = g_new(Tess__MapOutput, job->n_maps);
+    g_autofree Tess__MapOutput **inputs = g_new(Tess__MapOutput *, job->n_maps);
+    for (size_t i = 0; i < job->n_maps; i++) {
+        const Tess__TaskReport *map = job->tasks[i].done;
+        tess__map_output__init(inputs[i] = &outputs[i]);
+        outputs[i].attempt_id = map->attempt->id;
+        outputs[i].runner = map->runner;
+        outputs[i].bytes = map->map_output_bytes;
+    }
+    Tess__ReduceWork work = TESS__REDUCE_WORK__INIT;
+    work.partition = task - (uint32_t)job->n_maps;
+    work.inputs = inputs;
+    work.n_inputs = job->n_maps;
+    assignment.reduce = &work;
+    return tess_message_copy(&assignment);
+}
+
+Tess__Assignment *tess_attempt_assignment(const tess_job *job, uint32_t task,
+                                          uint64_t memory_bytes) {
+    const Tess__JobPlan *plan = job->record->plan;
+    Tess__Attempt attempt = TESS__ATTEMPT__INIT;
+    attempt.id = job->tasks[task].attempt_id;
+    attempt.job_id = job->record->id;
+    attempt.task = task;
+    Tess__Assignment assignment = TESS__ASSIGNMENT__INIT;
+    assignment.attempt = &attempt;
+    assignment.spec = job->record->spec;
+    assignment.reducers = plan->reducers;
+    assignment.output = plan->output;
+    assignment.memory_bytes = memory_bytes;
+    return task < job->n_maps ? with_map_work(assignment, plan, task)
+                              : with_reduce_work(assignment, job, task);
+}
+
+tess_status tess_attempt_forget_outputs(tess_job_store *store, const tess_job *job,
+                                        uint64_t runner_id) {
+    g_autoptr(tess_txn) txn = tess_txn_new();
+    for (const tess_job_task *map = job->tasks; map < job->tasks + job->n_maps; map++)
+        if (map->done && map->done->runner->id == runner_id) tess_job_store_undo_task(map, txn);
+    return tess_meta_commit(store->meta, txn);
+}
+
+/* Returns the job's error if that was the task's last attempt, else NULL. */
+static char *blame(tess_job *job, tess_job_task *task, const Tess__Runner *runner,
+                   const Tess__TaskReport *report) {
+    job->failed_attempts++;
+    task->failures++;
+    task->failed_on_node = runner->node_id;
+    size_t number = (size_t)(task - job->tasks);
+    g_autofree char *name = number < job->n_maps ? tess_format("map %zu", number)
+                                                 : tess_format("reducer %zu", number - job->n_maps);
+    tess_warn("job %" PRIu64 ": %s failed on %s: %s", job->record->id, name, runner->address,
+              report->error);
+    if (task->failures < TESS_ATTEMPTS_MAX) return NULL;
+    return tess_format("%s failed %u times, last on %s: %s", name, task->failures, runner->address,
+                       report->error);
+}
+
+static tess_status record_failure(tess_job_store *store, tess_job_task *task,
+                                  const Tess__TaskReport *report, char **fatal) {
+    tess_job *job = tess_job_store_find(store, report->attempt->job_id);
+    task->attempt_id = task->runner_id = 0;
+    if (report->unreadable_map == 0) {
+        *fatal = blame(job, task, report->runner, report);
+        if (report->code == TESS_UNAVAILABLE || report->code == TESS_TIMEOUT)
+            task->not_before_ms = tess_clock_steady_ms(store->clock) + task->failures * BACK_OFF_MS;
+        return TESS_SUCCESS;
+    }
+    /* The map is at fault, and the rest of what its runner holds is unlikely to be any better. */
+    for (tess_job_task *map = job->tasks; map < job->tasks + job->n_maps; map++) {
+        if (!map->done || map->done->attempt->id != report->unreadable_map) continue;
+        *fatal = blame(job, map, map->done->runner, report);
+        return tess_attempt_forget_outputs(store, job, map->done->runner->id);
+    }
+    return TESS_SUCCESS; /* Another reducer has told us already. */
+}
+
+tess_status tess_attempt_record(tess_job_store *store, const Tess__TaskReport *report,
+                                char **fatal) {
+    tess_job_task *task = tess_job_store_task(store, report->attempt);
+    if (!task || task->done || !report->runner) return TESS_SUCCESS;
+    if (report->code == TESS_OK) return tess_job_store_finish_task(store, report);
+    if (report->attempt->id != task->attempt_id) return TESS_SUCCESS;
+    return record_failure(store, task, report, fatal);
+}

@@ -1,0 +1,296 @@
+#include "mapreduce/job_service.h"
+
+#include <inttypes.h>
+
+#include "base/logging.h"
+#include "bulk/table_writer.h"
+#include "mapreduce/dispatcher.h"
+#include "mapreduce/job_plan.h"
+#include "mapreduce/map_output.h"
+
+enum {
+    RUNNING_JOBS_MAX = 1000,
+    SPEC_MAX_BYTES = 256 * 1024,
+    WAIT_MAX_MS = 5000,
+    COMMIT_RETRY_MS = 1000,
+    CLIENT_THREADS = 64,
+    COMMIT_THREADS = 4,
+};
+
+struct tess_job_service {
+    tess_master_env env;
+    tess_master *master;
+    tess_pool *committers;
+    tess_job_store store; /* The metadata lock guards this and the rest. */
+    tess_dispatcher *dispatcher;
+    bool interrupted;
+};
+
+/* Gives NULL for a table that is missing. */
+static tess_status locate(tess_job_service *service, const char *table,
+                          Tess__TableLocations **out) {
+    tess_status st = tess_master_locate(service->master, table, out);
+    if (st.code != TESS_NOT_FOUND) return st;
+    tess_status_free(st);
+    *out = NULL;
+    return TESS_SUCCESS;
+}
+
+/* ---- Committing ---- */
+
+typedef struct {
+    tess_job_service *service;
+    uint64_t job_id;
+    Tess__AdoptRequest *request;
+} commit;
+
+static tess_job *running_job(tess_job_service *service, uint64_t job_id) {
+    tess_job *job = tess_job_store_find(&service->store, job_id);
+    return job && tess_job_is_running(job) ? job : NULL;
+}
+
+static bool has_files(const Tess__TableLocations *table) {
+    for (size_t i = 0; table && i < table->n_regions; i++)
+        if (table->regions[i]->files) return true;
+    return false;
+}
+
+/* The client found no rows in the output when it submitted the job. Some may have come since. */
+static tess_status check_still_fresh(tess_job_service *service, const Tess__Job *record) {
+    if (record->spec->mode != TESS__WRITE_MODE__FRESH || has_files(record->plan->output->existing))
+        return TESS_SUCCESS;
+    TESS_AUTO_MESSAGE Tess__TableLocations *now = NULL;
+    tess_status st = locate(service, record->spec->output_table, &now);
+    if (!tess_ok(st) || !has_files(now)) return st;
+    return tess_error(TESS_EXISTS,
+                      "table %s was written to while the job ran; use --append or --overwrite",
+                      record->spec->output_table);
+}
+
+static tess_status add_success(void *context, tess_txn *txn) {
+    commit *work = context;
+    tess_job *job = running_job(work->service, work->job_id);
+    if (!job) return tess_error(TESS_CANCELLED, "the job was killed");
+    tess_status st = check_still_fresh(work->service, job->record);
+    if (tess_ok(st))
+        tess_job_store_end(&work->service->store, job, TESS__JOB__STATE__SUCCEEDED, NULL, txn);
+    return st;
+}
+
+static void settle_failed_commit(tess_job_service *service, tess_job *job, tess_status failure) {
+    if (failure.code == TESS_UNAVAILABLE || failure.code == TESS_TIMEOUT) {
+        tess_warn("job %" PRIu64 " will try again to commit: %s", job->record->id, failure.msg);
+        job->committing = false;
+        job->commit_not_before_ms = tess_clock_steady_ms(service->env.clock) + COMMIT_RETRY_MS;
+        return;
+    }
+    g_autofree char *error = tess_format("committing the output: %s", failure.msg);
+    tess_report(tess_dispatcher_abort(service->dispatcher, job, TESS__JOB__STATE__FAILED, error),
+                "failing a job");
+}
+
+static void commit_output(void *arg) {
+    commit *work = arg;
+    tess_job_service *service = work->service;
+    tess_status st = tess_master_adopt(service->master, work->request, add_success, work);
+    tess_meta_lock(service->env.meta);
+    tess_job *job = running_job(service, work->job_id);
+    if (!service->interrupted) { /* Else the next master commits it. */
+        if (job && !tess_ok(st)) settle_failed_commit(service, job, st);
+        tess_dispatcher_wake_all(service->dispatcher);
+    }
+    tess_meta_unlock(service->env.meta);
+    tess_status_free(st);
+    tess_message_free(work->request);
+    g_free(work);
+}
+
+static void start_commit(void *context, tess_job *job) {
+    tess_job_service *service = context;
+    if (job->committing || service->interrupted ||
+        tess_clock_steady_ms(service->env.clock) < job->commit_not_before_ms)
+        return;
+    job->committing = true;
+    g_autofree const Tess__TaskReport **reports = g_new(const Tess__TaskReport *, job->n_tasks);
+    for (size_t i = 0; i < job->n_tasks; i++) reports[i] = job->tasks[i].done;
+    commit *work = g_new(commit, 1);
+    *work = (commit){service, job->record->id,
+                     tess_gather_output(job->record->spec, reports, job->n_tasks)};
+    tess_pool_submit(service->committers, commit_output, work);
+}
+
+/* ---- Submitting ---- */
+
+typedef struct {
+    tess_job_service *service;
+    const Tess__JobSpec *spec;
+    uint64_t job_id;
+} submission;
+
+static tess_status check_spec(const Tess__JobSpec *spec) {
+    if (protobuf_c_message_get_packed_size(&spec->base) > SPEC_MAX_BYTES)
+        return tess_error(TESS_INVALID, "a job's parameters may take %d bytes", SPEC_MAX_BYTES);
+    if (spec->reducers > TESS_REDUCERS_MAX)
+        return tess_error(TESS_INVALID, "a job may have at most %d reducers", TESS_REDUCERS_MAX);
+    if (spec->request_id == 0) return tess_error(TESS_INVALID, "the request has no id");
+    tess_status st = tess_check_table_name(spec->input_table);
+    return tess_ok(st) ? tess_check_table_name(spec->output_table) : st;
+}
+
+/* Sets the id if this very request has been taken before. */
+static tess_status check_against_other_jobs(submission *request) {
+    const Tess__JobSpec *spec = request->spec;
+    GPtrArray *jobs = request->service->store.jobs;
+    const tess_job *rival = NULL;
+    size_t running = 0;
+    for (guint i = 0; i < jobs->len; i++) {
+        const tess_job *job = jobs->pdata[i];
+        if (job->record->spec->request_id == spec->request_id) request->job_id = job->record->id;
+        if (!tess_job_is_running(job)) continue;
+        running++;
+        if (strcmp(job->record->spec->output_table, spec->output_table) == 0) rival = job;
+    }
+    if (request->job_id) return TESS_SUCCESS;
+    if (rival && spec->mode == TESS__WRITE_MODE__FRESH)
+        return tess_error(TESS_EXISTS,
+                          "job %" PRIu64 " is writing table %s; wait for it, or kill it",
+                          rival->record->id, spec->output_table);
+    if (running >= RUNNING_JOBS_MAX)
+        return tess_error(TESS_EXHAUSTED, "%zu jobs are running; wait for some to end", running);
+    return TESS_SUCCESS;
+}
+
+static uint32_t count_live_nodes(tess_namespace *names) {
+    g_autoptr(GArray) nodes = tess_namespace_nodes(names);
+    uint32_t live = 0;
+    for (guint i = 0; i < nodes->len; i++) live += g_array_index(nodes, tess_node_info, i).live;
+    return live;
+}
+
+static tess_status add_job(void *context, const Tess__Snapshot *input) {
+    submission *request = context;
+    tess_job_service *service = request->service;
+    TESS_AUTO_MESSAGE Tess__TableLocations *existing = NULL;
+    TESS_AUTO_MESSAGE Tess__JobPlan *plan = NULL;
+    tess_status st = check_against_other_jobs(request);
+    if (!tess_ok(st) || request->job_id) return st;
+    TESS_TRY(st, locate(service, request->spec->output_table, &existing));
+    Tess__OutputPlan output = TESS__OUTPUT_PLAN__INIT;
+    output.existing = existing;
+    output.timestamp_us = tess_load_timestamp_us(tess_clock_wall_us(service->env.clock));
+    output.region_bytes = service->env.settings->region_size;
+    output.nodes = count_live_nodes(service->store.names);
+    plan = tess_plan_job(request->spec, input, &output, tess_dispatcher_slots(service->dispatcher));
+    TESS_TRY(st, tess_job_store_add(&service->store, request->spec, plan, &request->job_id));
+    tess_dispatcher_advance(service->dispatcher);
+done:
+    return st;
+}
+
+/* ---- Answering ---- */
+
+static tess_status reply_with_job(tess_job_service *service, uint64_t job_id, tess_buf *reply) {
+    const tess_job *job = tess_job_store_find(&service->store, job_id);
+    if (!job)
+        return tess_error(TESS_NOT_FOUND, "there is no job %" PRIu64 "; see \"tessera job list\"",
+                          job_id);
+    TESS_AUTO_MESSAGE Tess__Job *described = tess_job_describe(job);
+    tess_message_pack(described, reply);
+    return TESS_SUCCESS;
+}
+
+static tess_status handle_submit(void *context, const void *message, tess_buf *reply) {
+    submission request = {.service = context, .spec = message};
+    tess_job_service *service = request.service;
+    tess_status st;
+    TESS_TRY(st, check_spec(request.spec));
+    TESS_TRY(st,
+             tess_master_snapshot(service->master, request.spec->input_table, add_job, &request));
+    tess_meta_lock(service->env.meta);
+    st = reply_with_job(service, request.job_id, reply);
+    tess_meta_unlock(service->env.meta);
+done:
+    return st;
+}
+
+static tess_status handle_get(void *context, const void *message, tess_buf *reply) {
+    tess_job_service *service = context;
+    const Tess__JobRequest *request = message;
+    int64_t deadline_ms = tess_now_ms() + MIN(request->wait_ms, WAIT_MAX_MS);
+    tess_meta_lock(service->env.meta);
+    while (!service->interrupted && running_job(service, request->id) &&
+           tess_now_ms() < deadline_ms)
+        tess_meta_wait(service->env.meta, deadline_ms);
+    tess_status st = service->interrupted ? tess_error(TESS_UNAVAILABLE, "the master is stopping")
+                                          : reply_with_job(service, request->id, reply);
+    tess_meta_unlock(service->env.meta);
+    return st;
+}
+
+static tess_status handle_list(void *context, const void *message, tess_buf *reply) {
+    tess_job_service *service = context;
+    g_autoptr(GPtrArray) jobs = g_ptr_array_new_with_free_func(tess_message_free);
+    tess_meta_lock(service->env.meta);
+    for (guint i = 0; i < service->store.jobs->len; i++)
+        g_ptr_array_add(jobs, tess_job_describe(service->store.jobs->pdata[i]));
+    tess_meta_unlock(service->env.meta);
+    Tess__JobList list = TESS__JOB_LIST__INIT;
+    list.jobs = (Tess__Job **)jobs->pdata;
+    list.n_jobs = jobs->len;
+    tess_message_pack(&list, reply);
+    return TESS_SUCCESS;
+}
+
+static tess_status handle_kill(void *context, const void *message, tess_buf *reply) {
+    tess_job_service *service = context;
+    const Tess__JobRequest *request = message;
+    tess_meta_lock(service->env.meta);
+    const tess_job *job = running_job(service, request->id);
+    tess_status st = job ? tess_dispatcher_abort(service->dispatcher, job, TESS__JOB__STATE__KILLED,
+                                                 "killed on request")
+                         : TESS_SUCCESS;
+    if (tess_ok(st)) st = reply_with_job(service, request->id, reply);
+    tess_meta_unlock(service->env.meta);
+    return st;
+}
+
+tess_status tess_job_service_start(const tess_master_env *env, tess_namespace *names,
+                                   tess_master *master, tess_job_service **out) {
+    static const tess_handler handlers[] = {{"Submit", handle_submit},
+                                            {"Get", handle_get},
+                                            {"List", handle_list},
+                                            {"Kill", handle_kill},
+                                            {0}};
+    tess_job_service *service = g_new(tess_job_service, 1);
+    *service = (tess_job_service){
+        .env = *env, .master = master, .committers = tess_pool_new("job-commit", COMMIT_THREADS)};
+    tess_meta_lock(env->meta);
+    tess_status st = tess_job_store_load(&service->store, env, names);
+    tess_meta_unlock(env->meta);
+    if (!tess_ok(st)) {
+        tess_job_service_free(service);
+        return tess_wrap(st, "loading jobs");
+    }
+    service->dispatcher = tess_dispatcher_new(env, &service->store, start_commit, service);
+    tess_rpc_server_add_service(env->server, &tess__jobs__descriptor, handlers, service,
+                                CLIENT_THREADS);
+    *out = service;
+    return st;
+}
+
+void tess_job_service_interrupt(tess_job_service *service) {
+    if (!service) return;
+    tess_meta_lock(service->env.meta);
+    service->interrupted = true;
+    tess_meta_notify(service->env.meta);
+    tess_meta_unlock(service->env.meta);
+}
+
+void tess_job_service_free(tess_job_service *service) {
+    if (!service) return;
+    tess_job_service_interrupt(service);
+    tess_pool_free(service->committers);
+    tess_dispatcher_free(service->dispatcher);
+    tess_job_store_clear(&service->store);
+    g_free(service);
+}

@@ -1,0 +1,177 @@
+#include "mapreduce/job_store.h"
+
+#include "mapreduce/counters.h"
+
+enum { HISTORY_MAX_JOBS = 100 };
+
+static const tess_record_kind job_kind = {"job/", &tess__job__descriptor};
+static const tess_record_kind task_kind = {"task/", &tess__task_report__descriptor};
+
+bool tess_job_is_running(const tess_job *job) {
+    return job->record->plan != NULL;
+}
+
+tess_job *tess_job_store_find(const tess_job_store *store, uint64_t job_id) {
+    for (guint i = store->jobs->len; i > 0; i--) {
+        tess_job *job = store->jobs->pdata[i - 1];
+        if (job->record->id == job_id) return job;
+    }
+    return NULL;
+}
+
+tess_job_task *tess_job_store_task(const tess_job_store *store, const Tess__Attempt *attempt) {
+    tess_job *job = attempt ? tess_job_store_find(store, attempt->job_id) : NULL;
+    return job && attempt->task < job->n_tasks ? &job->tasks[attempt->task] : NULL;
+}
+
+static void each_input_file(tess_job_store *store, const tess_job *job,
+                            void (*fn)(tess_namespace *names, uint64_t file_id)) {
+    const Tess__Snapshot *input = job->record->plan->input;
+    for (size_t i = 0; i < input->n_regions; i++) {
+        const Tess__RegionContent *content = input->regions[i]->content;
+        for (size_t j = 0; content && j < content->n_files; j++)
+            fn(store->names, content->files[j]->file_id);
+    }
+}
+
+static void empty_job(tess_job *job) {
+    for (size_t i = 0; i < job->n_tasks; i++) tess_message_free(job->tasks[i].done);
+    g_free(job->tasks);
+    tess_message_free(job->record);
+    *job = (tess_job){0};
+}
+
+static void free_job(void *job) {
+    empty_job(job);
+    g_free(job);
+}
+
+/* A record is written twice: when its job starts, and when it ends. */
+static void watch_job(void *context, uint64_t id, void *record) {
+    tess_job_store *store = context;
+    tess_job *job = tess_job_store_find(store, id);
+    if (job && tess_job_is_running(job)) {
+        each_input_file(store, job, tess_namespace_unref);
+        tess_namespace_release(store->names, id);
+    }
+    if (!record) {
+        g_ptr_array_remove(store->jobs, job);
+        return;
+    }
+    if (!job) g_ptr_array_add(store->jobs, job = g_new0(tess_job, 1));
+    empty_job(job);
+    job->record = record;
+    if (!tess_job_is_running(job)) return;
+    job->n_maps = job->record->plan->n_splits;
+    job->n_tasks = job->n_maps + job->record->plan->reducers;
+    job->tasks = g_new0(tess_job_task, job->n_tasks);
+    each_input_file(store, job, tess_namespace_ref);
+    tess_namespace_hold(store->names, id);
+}
+
+static void watch_task(void *context, uint64_t id, void *record) {
+    tess_job_store *store = context;
+    Tess__TaskReport *report = record;
+    tess_job_task *task = report ? tess_job_store_task(store, report->attempt)
+                                 : g_hash_table_lookup(store->done_tasks, &id);
+    TESS_ASSERT(task && (task->done == NULL) != (report == NULL));
+    if (report)
+        g_hash_table_insert(store->done_tasks, &report->attempt->id, task);
+    else
+        g_hash_table_remove(store->done_tasks, &id);
+    tess_message_free(task->done);
+    task->done = report;
+    task->attempt_id = task->runner_id = 0;
+}
+
+tess_status tess_job_store_load(tess_job_store *store, const tess_master_env *env,
+                                tess_namespace *names) {
+    *store = (tess_job_store){.meta = env->meta,
+                              .names = names,
+                              .clock = env->clock,
+                              .jobs = g_ptr_array_new_with_free_func(free_job),
+                              .done_tasks = g_hash_table_new(g_int64_hash, g_int64_equal)};
+    tess_status st = tess_meta_watch(store->meta, &job_kind, watch_job, store);
+    return tess_ok(st) ? tess_meta_watch(store->meta, &task_kind, watch_task, store) : st;
+}
+
+void tess_job_store_clear(tess_job_store *store) {
+    g_hash_table_unref(store->done_tasks);
+    g_ptr_array_unref(store->jobs);
+}
+
+static tess_status commit_record(tess_job_store *store, const tess_record_kind *kind, uint64_t id,
+                                 const void *record) {
+    g_autoptr(tess_txn) txn = tess_txn_new();
+    tess_txn_put(txn, kind, id, record);
+    return tess_meta_commit(store->meta, txn);
+}
+
+tess_status tess_job_store_add(tess_job_store *store, const Tess__JobSpec *spec,
+                               const Tess__JobPlan *plan, uint64_t *job_id) {
+    Tess__Job record = TESS__JOB__INIT;
+    record.id = *job_id = tess_meta_new_id(store->meta);
+    record.spec = (Tess__JobSpec *)spec;
+    record.plan = (Tess__JobPlan *)plan;
+    record.submitted_us = tess_clock_wall_us(store->clock);
+    return commit_record(store, &job_kind, record.id, &record);
+}
+
+tess_status tess_job_store_finish_task(tess_job_store *store, const Tess__TaskReport *report) {
+    return commit_record(store, &task_kind, report->attempt->id, report);
+}
+
+void tess_job_store_undo_task(const tess_job_task *task, tess_txn *txn) {
+    tess_txn_delete(txn, &task_kind, task->done->attempt->id);
+}
+
+void tess_job_store_end(tess_job_store *store, const tess_job *job, Tess__Job__State state,
+                        const char *error, tess_txn *txn) {
+    for (size_t i = 0; i < job->n_tasks; i++)
+        if (job->tasks[i].done) tess_job_store_undo_task(&job->tasks[i], txn);
+
+    TESS_AUTO_MESSAGE Tess__Job *described = tess_job_describe(job);
+    described->progress->running = 0;
+    Tess__Job record = *described;
+    record.state = state;
+    record.finished_us = tess_clock_wall_us(store->clock);
+    if (error) record.error = (char *)error;
+    tess_txn_put(txn, &job_kind, record.id, &record);
+
+    size_t ended = 1;
+    for (guint i = store->jobs->len; i > 0; i--) {
+        const tess_job *other = store->jobs->pdata[i - 1];
+        if (!tess_job_is_running(other) && ++ended > HISTORY_MAX_JOBS)
+            tess_txn_delete(txn, &job_kind, other->record->id);
+    }
+}
+
+size_t tess_job_count_done(const tess_job *job, size_t from_task, size_t to_task) {
+    size_t count = 0;
+    for (size_t i = from_task; i < to_task; i++) count += job->tasks[i].done != NULL;
+    return count;
+}
+
+Tess__Job *tess_job_describe(const tess_job *job) {
+    if (!tess_job_is_running(job)) return tess_message_copy(job->record);
+    Tess__Progress progress = TESS__PROGRESS__INIT;
+    progress.maps = (uint32_t)job->n_maps;
+    progress.maps_done = (uint32_t)tess_job_count_done(job, 0, job->n_maps);
+    progress.reducers = job->record->plan->reducers;
+    progress.reducers_done = (uint32_t)tess_job_count_done(job, job->n_maps, job->n_tasks);
+    progress.failed_attempts = job->failed_attempts;
+    tess_counters *sums = tess_counters_new();
+    for (const tess_job_task *task = job->tasks; task < job->tasks + job->n_tasks; task++) {
+        progress.running += task->attempt_id != 0;
+        for (size_t i = 0; task->done && i < task->done->n_counters; i++)
+            tess_counters_add(sums, task->done->counters[i]->name,
+                              (uint64_t)task->done->counters[i]->value);
+    }
+    Tess__Job view = *job->record;
+    view.plan = NULL;
+    view.progress = &progress;
+    view.counters = tess_counters_list(sums, &view.n_counters);
+    Tess__Job *copy = tess_message_copy(&view);
+    tess_counters_free(sums);
+    return copy;
+}

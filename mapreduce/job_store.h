@@ -1,0 +1,59 @@
+/* The master's picture of jobs, built from two kinds of record: one for each job, and one for each
+ * finished task of a running job. While a job's record has a plan, it keeps the snapshot's files
+ * and a hold on what its tasks write. Attempts in progress are known only in memory; a new master
+ * learns of them from the nodes.
+ *
+ * Threads: every call needs the metadata lock. A commit may free any job or report that it ends. */
+#pragma once
+
+#include "dfs/namespace.h"
+#include "proto/job.pb-c.h"
+
+typedef struct {
+    Tess__TaskReport *done;         /* Its record, once it has one. */
+    uint64_t attempt_id, runner_id; /* Of the attempt in progress, or 0. */
+    bool delivered;                 /* The runner has been sent that attempt. */
+    unsigned failures;
+    uint64_t failed_on_node;
+    int64_t not_before_ms;
+} tess_job_task;
+
+typedef struct {
+    Tess__Job *record;
+    tess_job_task *tasks; /* The maps, then the reducers. There are none once the job has ended. */
+    size_t n_maps, n_tasks;
+    unsigned failed_attempts;
+    bool committing;
+    int64_t commit_not_before_ms;
+} tess_job;
+
+typedef struct {
+    tess_meta *meta;
+    tess_namespace *names;
+    const tess_clock *clock;
+    GPtrArray *jobs;        /* All, oldest first. */
+    GHashTable *done_tasks; /* By the ids of their records. */
+} tess_job_store;
+
+TESS_CHECKED tess_status tess_job_store_load(tess_job_store *store, const tess_master_env *env,
+                                             tess_namespace *names);
+void tess_job_store_clear(tess_job_store *store); /* Once nothing more will be committed. */
+
+tess_job *tess_job_store_find(const tess_job_store *store, uint64_t job_id); /* Or NULL. */
+/* NULL unless the job is running and has such a task. */
+tess_job_task *tess_job_store_task(const tess_job_store *store, const Tess__Attempt *attempt);
+
+TESS_CHECKED tess_status tess_job_store_add(tess_job_store *store, const Tess__JobSpec *spec,
+                                            const Tess__JobPlan *plan, uint64_t *job_id);
+TESS_CHECKED tess_status tess_job_store_finish_task(tess_job_store *store,
+                                                    const Tess__TaskReport *report);
+void tess_job_store_undo_task(const tess_job_task *task, tess_txn *txn);
+/* Adds the end of a running job to `txn`, and drops the oldest history. `error` may be NULL. */
+void tess_job_store_end(tess_job_store *store, const tess_job *job, Tess__Job__State state,
+                        const char *error, tess_txn *txn);
+
+bool tess_job_is_running(const tess_job *job);
+size_t tess_job_count_done(const tess_job *job, size_t from_task, size_t to_task);
+/* The job as clients see it: with progress and counters, and without its plan. The caller frees it.
+ */
+Tess__Job *tess_job_describe(const tess_job *job);

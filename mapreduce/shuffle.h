@@ -1,0 +1,24 @@
+/* Carries map output to reducers. A node serves ranges of its files; a reducer merges straight from
+ * them, reading those of its own node from the disk. */
+#pragma once
+
+#include "bulk/bulk.h"
+#include "proto/job.pb-c.h"
+#include "rpc/service.h"
+
+/* A job's map outputs share a directory. The caller frees these with g_free. */
+char *tess_job_scratch_dir(const char *scratch_dir, uint64_t job_id);
+char *tess_map_output_path(const char *scratch_dir, uint64_t job_id, uint64_t attempt_id);
+
+/* Borrows `scratch_dir` until the server stops. */
+void tess_shuffle_serve(tess_rpc_server *server, const char *scratch_dir);
+
+typedef struct {
+    tess_rpc *rpc;
+    const Tess__WorkerSetup *setup;
+    uint32_t partitions, partition;
+    uint64_t unreadable_map; /* Set to the attempt whose output could not be read. */
+} tess_shuffle;
+
+/* One map's pairs for the partition. Borrows both. It opens nothing until it is first read. */
+tess_pairs *tess_shuffle_open(tess_shuffle *shuffle, const Tess__MapOutput *output);

@@ -1,0 +1,110 @@
+#include "mapreduce/task_process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "bulk/spool.h"
+#include "mapreduce/channel.h"
+
+enum { OUTPUT_SHOWN_BYTES = 1000 };
+
+struct tess_task_process {
+    pid_t pid; /* Reaped only by the free, so the number cannot come to mean another process. */
+    int channel;
+    tess_spool *printed;
+};
+
+/* Returns an errno value. */
+static int spawn(int channel, int printed, pid_t *pid) {
+    posix_spawn_file_actions_t files;
+    posix_spawnattr_t attributes;
+    sigset_t none, all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    /* These fail only for want of memory. */
+    TESS_ASSERT(
+        !(posix_spawn_file_actions_init(&files) ||
+          posix_spawn_file_actions_adddup2(&files, printed, STDOUT_FILENO) ||
+          posix_spawn_file_actions_adddup2(&files, printed, STDERR_FILENO) ||
+          posix_spawn_file_actions_adddup2(&files, channel, TESS_CHANNEL_FD) ||
+          posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0) ||
+          posix_spawn_file_actions_addclosefrom_np(&files, TESS_CHANNEL_FD + 1) ||
+          posix_spawnattr_init(&attributes) || posix_spawnattr_setsigmask(&attributes, &none) ||
+          posix_spawnattr_setsigdefault(&attributes, &all) ||
+          posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                                    POSIX_SPAWN_SETPGROUP)));
+    char *args[] = {"tessera", "task", NULL};
+    int error = posix_spawn(pid, "/proc/self/exe", &files, &attributes, args, environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&files);
+    return error;
+}
+
+tess_status tess_task_process_start(const Tess__WorkerSetup *setup, tess_task_process **out) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return tess_errno(errno, "making a task's channel");
+    tess_task_process *process = g_new0(tess_task_process, 1);
+    process->channel = ends[0];
+    tess_status st;
+    TESS_TRY(st, tess_spool_create_unnamed(setup->scratch_dir, &process->printed));
+    TESS_TRY(st, tess_channel_send(process->channel, setup));
+    pid_t pid;
+    int error = spawn(ends[1], tess_spool_fd(process->printed), &pid);
+    TESS_TRY(st, error ? tess_errno(error, "starting a task process") : TESS_SUCCESS);
+    process->pid = pid;
+    *out = g_steal_pointer(&process);
+done:
+    close(ends[1]);
+    tess_task_process_free(process);
+    return st;
+}
+
+/* Leaves it unreaped. */
+static char *describe_end(const tess_task_process *process) {
+    siginfo_t info = {0};
+    while (waitid(P_PID, (id_t)process->pid, &info, WEXITED | WNOWAIT) != 0 && errno == EINTR)
+        continue;
+    if (info.si_code == CLD_EXITED) return tess_format("exited with code %d", info.si_status);
+    return tess_format("ended on signal %d (%s)", info.si_status, g_strsignal(info.si_status));
+}
+
+static tess_status explain_end(tess_task_process *process) {
+    tess_task_process_kill(process);
+    g_autofree char *how = describe_end(process);
+    char last[OUTPUT_SHOWN_BYTES];
+    int fd = tess_spool_fd(process->printed);
+    off_t size = lseek(fd, 0, SEEK_END);
+    ssize_t got = pread(fd, last, sizeof last, MAX(size - OUTPUT_SHOWN_BYTES, 0));
+    return tess_error(TESS_IO, "its process %s%s%.*s", how, got > 0 ? ", having printed: " : "",
+                      (int)MAX(got, 0), last);
+}
+
+tess_status tess_task_process_run(tess_task_process *process, const Tess__Assignment *assignment,
+                                  Tess__TaskReport **report) {
+    tess_status st = tess_channel_send(process->channel, assignment);
+    if (tess_ok(st))
+        st = tess_channel_receive(process->channel, &tess__task_report__descriptor, report);
+    if (tess_ok(st)) return st;
+    tess_status cause = explain_end(process);
+    return st.code == TESS_CORRUPT ? tess_first_error(st, cause) : tess_first_error(cause, st);
+}
+
+void tess_task_process_kill(tess_task_process *process) {
+    if (process->pid > 0) kill(-process->pid, SIGKILL);
+}
+
+void tess_task_process_free(tess_task_process *process) {
+    if (!process) return;
+    tess_task_process_kill(process);
+    while (process->pid > 0 && waitpid(process->pid, NULL, 0) < 0 && errno == EINTR) continue;
+    close(process->channel);
+    tess_spool_free(process->printed);
+    g_free(process);
+}

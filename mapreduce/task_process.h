@@ -1,0 +1,21 @@
+/* A task process as its node sees it: this program again, run as `tessera task` in a process group
+ * of its own, with a channel, a file for what it prints, and no other descriptor.
+ *
+ * Threads: the thread that starts it must outlive it, since the kernel kills it when that thread
+ *          ends. Any thread may kill it, until the free begins. */
+#pragma once
+
+#include "base/status.h"
+#include "proto/job.pb-c.h"
+
+typedef struct tess_task_process tess_task_process;
+
+TESS_CHECKED tess_status tess_task_process_start(const Tess__WorkerSetup *setup,
+                                                 tess_task_process **out);
+/* Waits for the report, which the caller frees. A failure means that the process has ended; the
+ * message says how, and has the end of what it printed. */
+TESS_CHECKED tess_status tess_task_process_run(tess_task_process *process,
+                                               const Tess__Assignment *assignment,
+                                               Tess__TaskReport **report);
+void tess_task_process_kill(tess_task_process *process); /* With all that it has forked. */
+void tess_task_process_free(tess_task_process *process); /* Kills and reaps it. Accepts NULL. */

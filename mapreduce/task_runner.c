@@ -1,0 +1,168 @@
+#include "mapreduce/task_runner.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/hash.h"
+#include "base/logging.h"
+#include "mapreduce/shuffle.h"
+#include "mapreduce/slots.h"
+
+enum { SYNC_PERIOD_MS = 1000, SYNC_TIMEOUT_MS = 3000 };
+
+struct tess_task_runner {
+    tess_master_link *master;
+    tess_block_server *blocks;
+    Tess__Runner identity;
+    Tess__WorkerSetup setup;
+    size_t n_slots;
+    tess_slots *slots;
+    pthread_mutex_t mutex; /* Guards `ticker`, which is NULL before the start and once stopping. */
+    tess_ticker *ticker;
+    /* The rest is the ticker's. */
+    uint64_t sequence;
+    GPtrArray *reports; /* Not yet acknowledged. */
+    GArray *job_ids;
+    bool was_failing;
+};
+
+static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *walk) {
+    return remove(path);
+}
+
+static tess_status remove_tree(const char *dir) {
+    if (nftw(dir, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT)
+        return TESS_SUCCESS;
+    return tess_errno(errno, "removing %s", dir);
+}
+
+static tess_status make_dir(const char *dir) {
+    return mkdir(dir, 0700) == 0 ? TESS_SUCCESS : tess_errno(errno, "making %s", dir);
+}
+
+static guint job_position(const tess_task_runner *runner, uint64_t job_id) {
+    guint at = 0;
+    while (at < runner->job_ids->len && g_array_index(runner->job_ids, uint64_t, at) != job_id)
+        at++;
+    return at;
+}
+
+static void launch(tess_task_runner *runner, const Tess__Assignment *assignment) {
+    if (!assignment->attempt) return;
+    uint64_t job_id = assignment->attempt->job_id;
+    if (job_position(runner, job_id) == runner->job_ids->len) {
+        g_array_append_val(runner->job_ids, job_id);
+        g_autofree char *dir = tess_job_scratch_dir(runner->setup.scratch_dir, job_id);
+        tess_report(make_dir(dir), "preparing for a job"); /* Its maps will then fail. */
+    }
+    tess_slots_launch(runner->slots, assignment);
+}
+
+/* The files go only once no process could write another. Until then the master repeats itself. */
+static void forget(tess_task_runner *runner, uint64_t job_id) {
+    guint at = job_position(runner, job_id);
+    if (at == runner->job_ids->len || !tess_slots_release_job(runner->slots, job_id)) return;
+    g_autofree char *dir = tess_job_scratch_dir(runner->setup.scratch_dir, job_id);
+    tess_report(remove_tree(dir), "clearing up after a job");
+    g_array_remove_index_fast(runner->job_ids, at);
+}
+
+static tess_status exchange(tess_task_runner *runner, Tess__RunnerOrders **orders) {
+    g_autoptr(GPtrArray) running = g_ptr_array_new_with_free_func(tess_message_free);
+    tess_slots_collect(runner->slots, running, runner->reports);
+    Tess__RunnerState state = TESS__RUNNER_STATE__INIT;
+    state.runner = &runner->identity;
+    state.sequence = ++runner->sequence;
+    state.slots = (uint32_t)runner->n_slots;
+    state.running = (Tess__Attempt **)running->pdata;
+    state.n_running = running->len;
+    state.reports = (Tess__TaskReport **)runner->reports->pdata;
+    state.n_reports = runner->reports->len;
+    state.job_ids = (uint64_t *)runner->job_ids->data;
+    state.n_job_ids = runner->job_ids->len;
+    tess_status st = tess_master_call(runner->master, TESS_METHOD(dispatch, "Sync"), &state,
+                                      SYNC_TIMEOUT_MS, orders);
+    return tess_ok(st) ? tess_block_server_admit(runner->blocks, (*orders)->authority) : st;
+}
+
+static void sync_with_master(void *arg) {
+    tess_task_runner *runner = arg;
+    TESS_AUTO_MESSAGE Tess__RunnerOrders *orders = NULL;
+    tess_status st = exchange(runner, &orders);
+    if (!tess_ok(st) && !runner->was_failing && st.code != TESS_CANCELLED)
+        tess_warn("asking the master for tasks: %s", st.msg);
+    runner->was_failing = !tess_ok(st);
+    tess_status_free(st);
+    if (runner->was_failing) return;
+
+    g_ptr_array_set_size(runner->reports, 0);
+    for (size_t i = 0; i < orders->n_stop_attempt_ids; i++)
+        tess_slots_stop(runner->slots, orders->stop_attempt_ids[i]);
+    for (size_t i = 0; i < orders->n_launch; i++) launch(runner, orders->launch[i]);
+    for (size_t i = 0; i < orders->n_forget_job_ids; i++) forget(runner, orders->forget_job_ids[i]);
+}
+
+static void wake(void *arg) {
+    tess_task_runner *runner = arg;
+    pthread_mutex_lock(&runner->mutex);
+    if (runner->ticker) tess_ticker_wake(runner->ticker);
+    pthread_mutex_unlock(&runner->mutex);
+}
+
+static tess_status handle_wake(void *runner, const void *request, tess_buf *reply) {
+    wake(runner);
+    return TESS_SUCCESS;
+}
+
+tess_status tess_task_runner_open(const tess_node_env *env, tess_block_server *blocks, size_t slots,
+                                  tess_task_runner **out) {
+    static const tess_handler handlers[] = {{"Wake", handle_wake}, {0}};
+    g_autofree char *scratch_dir = g_build_filename(env->dir, "tasks", NULL);
+    tess_status st;
+    TESS_TRY(st, remove_tree(scratch_dir));
+    TESS_TRY(st, make_dir(scratch_dir));
+
+    tess_task_runner *runner = *out = g_new(tess_task_runner, 1);
+    *runner = (tess_task_runner){.master = env->master,
+                                 .blocks = blocks,
+                                 .identity = TESS__RUNNER__INIT,
+                                 .setup = TESS__WORKER_SETUP__INIT,
+                                 .n_slots = slots,
+                                 .reports = g_ptr_array_new_with_free_func(tess_message_free),
+                                 .job_ids = g_array_new(FALSE, FALSE, sizeof(uint64_t))};
+    pthread_mutex_init(&runner->mutex, NULL);
+    runner->identity.id = tess_random_id();
+    runner->identity.node_id = tess_block_server_node_id(blocks);
+    runner->identity.address = (char *)tess_rpc_server_address(env->server);
+    runner->setup.runner = &runner->identity;
+    runner->setup.masters = (char *)tess_master_link_seeds(env->master);
+    runner->setup.node_dir = (char *)env->dir;
+    runner->setup.scratch_dir = g_steal_pointer(&scratch_dir);
+    runner->slots = tess_slots_new(slots, &runner->setup, wake, runner);
+    tess_rpc_server_add_service(env->server, &tess__tasks__descriptor, handlers, runner, 1);
+    tess_shuffle_serve(env->server, runner->setup.scratch_dir);
+done:
+    return st;
+}
+
+void tess_task_runner_start(tess_task_runner *runner) {
+    pthread_mutex_lock(&runner->mutex);
+    runner->ticker = tess_ticker_start("tasks", SYNC_PERIOD_MS, sync_with_master, runner);
+    pthread_mutex_unlock(&runner->mutex);
+}
+
+void tess_task_runner_free(tess_task_runner *runner) {
+    if (!runner) return;
+    pthread_mutex_lock(&runner->mutex);
+    tess_ticker *ticker = g_steal_pointer(&runner->ticker);
+    pthread_mutex_unlock(&runner->mutex);
+    tess_ticker_stop(ticker);
+    tess_slots_free(runner->slots);
+    tess_report(remove_tree(runner->setup.scratch_dir), "clearing up after tasks");
+    g_free(runner->setup.scratch_dir);
+    g_ptr_array_unref(runner->reports);
+    g_array_unref(runner->job_ids);
+    g_free(runner);
+}

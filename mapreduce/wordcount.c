@@ -1,0 +1,55 @@
+/* Counts the words of every value, split on ASCII whitespace. It uses only the public job API. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "mapreduce/tessera_job.h"
+
+static bool is_space(unsigned char byte) {
+    return byte == ' ' || (byte >= '\t' && byte <= '\r');
+}
+
+/* A count travels as its eight bytes. */
+static uint64_t count_of(tessera_bytes value) {
+    uint64_t count;
+    memcpy(&count, value.data, sizeof count);
+    return count;
+}
+
+static void emit_words(tessera_task *task, tessera_bytes text) {
+    const uint64_t one = 1;
+    const unsigned char *bytes = text.data;
+    for (size_t end = 0; end < text.size; end++) {
+        if (is_space(bytes[end])) continue;
+        size_t start = end;
+        while (end < text.size && !is_space(bytes[end])) end++;
+        tessera_emit(task, (tessera_bytes){bytes + start, end - start},
+                     (tessera_bytes){&one, sizeof one});
+    }
+}
+
+static void map(tessera_task *task, const tessera_row *row) {
+    for (size_t i = 0; i < row->cell_count; i++) emit_words(task, row->cells[i].value);
+}
+
+static bool combine(tessera_task *task, tessera_bytes word, void *total, size_t total_size,
+                    tessera_bytes value) {
+    *(uint64_t *)total += count_of(value);
+    return true;
+}
+
+static void reduce(tessera_task *task, tessera_bytes word, tessera_values *values) {
+    uint64_t total = 0;
+    for (tessera_bytes value; tessera_next_value(values, &value);) total += count_of(value);
+    char decimal[24];
+    snprintf(decimal, sizeof decimal, "%" PRIu64, total);
+    tessera_emit(task, word, tessera_str(decimal));
+}
+
+const tessera_job tess_wordcount = {
+    .api_version = TESSERA_JOB_API_VERSION,
+    .name = "wordcount",
+    .qualifier = "count",
+    .map = map,
+    .combine = combine,
+    .reduce = reduce,
+};
