@@ -1,6 +1,6 @@
 /* dfs/ is the replicated file system: the namespace server on the master (namespace.h), the block
  * server on each node (block_server.h), the region servers' logs (log.h), and, in this header, the
- * client that reads and writes files.
+ * client that reads and writes files. paths.h gives them names.
  *
  * A file is immutable once closed, and known by an id. It lives while something refers to it: a
  * path, a region, a job, or the hold under which it was written. Tables' files have no path.
@@ -25,12 +25,15 @@ typedef struct {
     /* What keeps new files until they are committed somewhere. With 0 the client takes a hold of
      * its own when it first writes, and renews it until it is closed or its process dies. */
     uint64_t hold_id;
+    int64_t patience_ms; /* How long to wait for a master or nodes that are away; 0 means 30 s. */
 } tess_dfs_options;
 
 tess_dfs *tess_dfs_new(const tess_dfs_options *options);
 void tess_dfs_free(tess_dfs *dfs); /* After its writers and sources. Accepts NULL. */
 
-/* Reads fall back to other replicas, and ask the master again, before they fail. */
+/* Reads fall back to other replicas, and ask the master again, before they fail: with TESS_CORRUPT
+ * if no good replica is left, TESS_UNAVAILABLE if its nodes stay away, or TESS_NOT_FOUND if the
+ * file has been deleted. */
 TESS_CHECKED tess_status tess_dfs_open(tess_dfs *dfs, uint64_t file_id, tess_source **out);
 
 typedef struct tess_dfs_writer tess_dfs_writer;

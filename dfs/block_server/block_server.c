@@ -1,0 +1,256 @@
+/* The block server's dealings with the master. Two threads share them: the heartbeat, which never
+ * touches the disk, so that a slow disk does not look like a dead node; and the keeper, which does
+ * what the heartbeat's replies ask for. */
+#include "dfs/block_server.h"
+
+#include "base/logging.h"
+#include "dfs/block_server/identity.h"
+#include "dfs/block_server/store.h"
+#include "proto/dfs.pb-c.h"
+
+enum {
+    HEARTBEAT_PERIOD_MAX_MS = 200,
+    KEEPER_PERIOD_MS = 500,
+    SAVE_PERIOD_MS = 2000,
+    HEARTBEAT_TIMEOUT_MS = 1000,
+    REPORT_TIMEOUT_MS = 5000,
+    REPORT_PAGE_BLOCKS = 20000,
+    MEMORY_SHARE = 32, /* Of the node's memory, for each of the two kinds of pipe. */
+};
+
+struct tess_block_server {
+    tess_node_env env;
+    tess_identity *identity;
+    tess_block_store *store;
+    tess_ticker *heartbeat, *keeper;
+    int64_t saved_ms;     /* The keeper's own, as is the next. */
+    char *last_complaint; /* So that a lasting problem is logged once. */
+
+    pthread_mutex_t mutex; /* Guards the rest. */
+    Tess__Dfs__Space space;
+    uint32_t generation; /* 0 while the node must enroll. */
+    GArray *doomed;      /* Ids of files to delete; NULL when the keeper has none in hand. */
+    GArray *deleted;     /* Ids of files to confirm. */
+};
+
+static GArray *new_id_array(void) {
+    return g_array_new(FALSE, FALSE, sizeof(uint64_t));
+}
+
+static void serve(tess_block_server *blocks, tess_ticket ticket, tess_slice bytes, uint8_t first_op,
+                  uint8_t last_op) {
+    tess_block_request request;
+    if (!tess_block_take_request(&bytes, &request) || request.op < first_op || request.op > last_op)
+        tess_pipe_reply(ticket, tess_error(TESS_INVALID, "malformed block request"), TESS_EMPTY);
+    else if (request.node_id != tess_block_server_node_id(blocks))
+        tess_pipe_reply(ticket, tess_error(TESS_UNAVAILABLE, "another node now has this address"),
+                        TESS_EMPTY);
+    else
+        tess_block_store_serve(blocks->store, ticket, &request, bytes);
+}
+
+static void serve_read(void *context, tess_ticket ticket, tess_slice request) {
+    serve(context, ticket, request, TESS_BLOCK_READ, TESS_BLOCK_READ);
+}
+
+static void serve_write(void *context, tess_ticket ticket, tess_slice request) {
+    serve(context, ticket, request, TESS_BLOCK_WRITE, TESS_BLOCK_ABORT);
+}
+
+/* A disk that cannot say how much room it has is taken to have none. */
+static Tess__Dfs__Space measure_space(tess_block_server *blocks) {
+    tess_disk *disk = blocks->env.disk;
+    Tess__Dfs__Space space = TESS__DFS__SPACE__INIT;
+    tess_status_free(disk->space(disk, blocks->env.dir, &space.total_bytes, &space.free_bytes));
+    space.used_bytes = tess_block_store_used_bytes(blocks->store);
+    pthread_mutex_lock(&blocks->mutex);
+    blocks->space = space;
+    pthread_mutex_unlock(&blocks->mutex);
+    return space;
+}
+
+static tess_status report_blocks(tess_block_server *blocks, uint32_t generation) {
+    g_autoptr(GArray) list = tess_block_store_list(blocks->store);
+    g_autofree uint64_t *file_ids = g_new(uint64_t, REPORT_PAGE_BLOCKS);
+    g_autofree uint32_t *indexes = g_new(uint32_t, REPORT_PAGE_BLOCKS);
+    Tess__Dfs__ReportRequest page = TESS__DFS__REPORT_REQUEST__INIT;
+    page.node_id = tess_block_server_node_id(blocks);
+    page.generation = generation;
+    page.file_ids = file_ids;
+    page.block_indexes = indexes;
+    tess_status st = TESS_SUCCESS;
+    for (size_t next = 0; tess_ok(st) && !page.last;) {
+        page.n_file_ids = page.n_block_indexes = MIN(list->len - next, REPORT_PAGE_BLOCKS);
+        for (size_t i = 0; i < page.n_file_ids; i++, next++) {
+            file_ids[i] = g_array_index(list, tess_block_id, next).file_id;
+            indexes[i] = g_array_index(list, tess_block_id, next).index;
+        }
+        page.last = next == list->len;
+        st = tess_master_call(blocks->env.master, TESS_METHOD(dfs__nodes, "Report"), &page,
+                              REPORT_TIMEOUT_MS, NULL);
+    }
+    return st;
+}
+
+/* The master learns nothing of the node until the node has admitted it. The blocks are listed after
+ * the master has forgotten them, so that none that is finished meanwhile can be missed. */
+static tess_status enroll(tess_block_server *blocks, int64_t timeout_ms) {
+    tess_master_link *master = blocks->env.master;
+    Tess__Dfs__HeartbeatRequest question = TESS__DFS__HEARTBEAT_REQUEST__INIT;
+    TESS_AUTO_MESSAGE Tess__Dfs__HeartbeatReply *answer = NULL;
+    TESS_AUTO_MESSAGE Tess__Dfs__EnrollReply *enrolled = NULL;
+    tess_status st;
+    TESS_TRY(st, tess_master_call(master, TESS_METHOD(dfs__nodes, "Heartbeat"), &question,
+                                  timeout_ms, &answer));
+    TESS_TRY(st, tess_identity_admit(blocks->identity, answer->authority));
+
+    Tess__Dfs__Space space = measure_space(blocks);
+    Tess__Dfs__NodeRecord node = TESS__DFS__NODE_RECORD__INIT;
+    node.address = (char *)tess_rpc_server_address(blocks->env.server);
+    if (blocks->env.rack) node.rack = (char *)blocks->env.rack;
+    Tess__Dfs__EnrollRequest request = TESS__DFS__ENROLL_REQUEST__INIT;
+    request.node_id = tess_block_server_node_id(blocks);
+    request.master_id = answer->authority->master_id;
+    request.node = &node;
+    request.space = &space;
+    TESS_TRY(st, tess_master_call(master, TESS_METHOD(dfs__nodes, "Enroll"), &request,
+                                  REPORT_TIMEOUT_MS, &enrolled));
+    TESS_TRY(st, report_blocks(blocks, enrolled->generation));
+    pthread_mutex_lock(&blocks->mutex);
+    blocks->generation = enrolled->generation;
+    pthread_mutex_unlock(&blocks->mutex);
+done:
+    return st;
+}
+
+static void obey(tess_block_server *blocks, uint32_t generation,
+                 const Tess__Dfs__HeartbeatReply *reply) {
+    bool enrolled = !reply->must_enroll && reply->authority &&
+                      tess_identity_follows(blocks->identity, reply->authority);
+    pthread_mutex_lock(&blocks->mutex);
+    if (!enrolled && blocks->generation == generation) blocks->generation = 0;
+    if (enrolled && reply->n_delete_files && !blocks->doomed)
+        blocks->doomed = g_array_append_vals(new_id_array(), reply->delete_files,
+                                             (unsigned)reply->n_delete_files);
+    pthread_mutex_unlock(&blocks->mutex);
+    if (!enrolled || reply->n_delete_files) tess_ticker_wake(blocks->keeper);
+}
+
+/* A confirmation that is lost costs nothing: the master orders that deletion again. */
+static void beat(void *arg) {
+    tess_block_server *blocks = arg;
+    Tess__Dfs__HeartbeatRequest request = TESS__DFS__HEARTBEAT_REQUEST__INIT;
+    pthread_mutex_lock(&blocks->mutex);
+    Tess__Dfs__Space space = blocks->space;
+    g_autoptr(GArray) deleted = g_steal_pointer(&blocks->deleted);
+    request.generation = blocks->generation;
+    request.wants_deletions = !blocks->doomed;
+    pthread_mutex_unlock(&blocks->mutex);
+    if (!request.generation) return;
+
+    space.used_bytes = tess_block_store_used_bytes(blocks->store);
+    request.node_id = tess_block_server_node_id(blocks);
+    request.space = &space;
+    if (deleted) {
+        request.deleted_files = (uint64_t *)deleted->data;
+        request.n_deleted_files = deleted->len;
+    }
+    TESS_AUTO_MESSAGE Tess__Dfs__HeartbeatReply *reply = NULL;
+    tess_status st = tess_master_call(blocks->env.master, TESS_METHOD(dfs__nodes, "Heartbeat"),
+                                      &request, HEARTBEAT_TIMEOUT_MS, &reply);
+    if (tess_ok(st)) obey(blocks, request.generation, reply);
+    tess_status_free(st);
+}
+
+static void complain(tess_block_server *blocks, tess_status problem, const char *doing) {
+    if (tess_ok(problem) || problem.code == TESS_CANCELLED ||
+        g_strcmp0(problem.msg, blocks->last_complaint) == 0) {
+        tess_status_free(problem);
+        return;
+    }
+    g_free(blocks->last_complaint);
+    blocks->last_complaint = g_strdup(problem.msg);
+    tess_report(problem, "%s", doing);
+}
+
+static void delete_doomed(tess_block_server *blocks, const GArray *doomed) {
+    GArray *deleted = new_id_array();
+    complain(blocks, tess_block_store_delete(blocks->store, doomed, deleted), "deleting blocks");
+    pthread_mutex_lock(&blocks->mutex);
+    g_clear_pointer(&blocks->doomed, g_array_unref);
+    g_clear_pointer(&blocks->deleted, g_array_unref);
+    blocks->deleted = deleted;
+    pthread_mutex_unlock(&blocks->mutex);
+}
+
+static void keep_house(void *arg) {
+    tess_block_server *blocks = arg;
+    pthread_mutex_lock(&blocks->mutex);
+    bool enrolled = blocks->generation != 0;
+    const GArray *doomed = blocks->doomed;
+    pthread_mutex_unlock(&blocks->mutex);
+
+    if (!enrolled) complain(blocks, enroll(blocks, HEARTBEAT_TIMEOUT_MS), "joining the master");
+    /* Saved before a deletion, so that a master that does not know of it is refused. But on a full
+     * disk the deletion goes ahead, since only that can make room. */
+    if (doomed || tess_now_ms() - blocks->saved_ms >= SAVE_PERIOD_MS) {
+        complain(blocks, tess_identity_save(blocks->identity), "saving the node's identity");
+        blocks->saved_ms = tess_now_ms();
+    }
+    if (doomed) delete_doomed(blocks, doomed);
+    measure_space(blocks);
+}
+
+tess_status tess_block_server_open(const tess_node_env *env, tess_block_server **out) {
+    tess_block_server *blocks = g_new0(tess_block_server, 1);
+    blocks->env = *env;
+    pthread_mutex_init(&blocks->mutex, NULL);
+    tess_status st;
+    TESS_TRY(st, tess_block_store_open(env->disk, env->dir, &blocks->store));
+    bool is_empty = tess_block_store_used_bytes(blocks->store) == 0;
+    TESS_TRY(st, tess_identity_open(env->disk, env->dir, is_empty, &blocks->identity));
+    size_t budget_bytes = env->settings->memory / MEMORY_SHARE;
+    tess_rpc_server_add_pipe(env->server, TESS_BLOCK_READ_METHOD, serve_read, blocks, budget_bytes);
+    tess_rpc_server_add_pipe(env->server, TESS_BLOCK_WRITE_METHOD, serve_write, blocks,
+                             budget_bytes);
+    *out = g_steal_pointer(&blocks);
+done:
+    tess_block_server_free(blocks);
+    return st;
+}
+
+tess_status tess_block_server_join(tess_block_server *blocks, int64_t timeout_ms) {
+    int64_t deadline_ms = tess_now_ms() + timeout_ms;
+    tess_status st = enroll(blocks, timeout_ms);
+    while (st.code == TESS_FENCED && tess_now_ms() < deadline_ms) { /* The master changed midway. */
+        tess_status_free(st);
+        st = enroll(blocks, MAX(deadline_ms - tess_now_ms(), 1));
+    }
+    if (!tess_ok(st)) return tess_wrap(st, "joining the master");
+    int64_t period_ms = MIN((int64_t)blocks->env.settings->lease_ms / 8, HEARTBEAT_PERIOD_MAX_MS);
+    blocks->keeper = tess_ticker_start("block-keeper", KEEPER_PERIOD_MS, keep_house, blocks);
+    blocks->heartbeat = tess_ticker_start("heartbeat", period_ms, beat, blocks);
+    return TESS_SUCCESS;
+}
+
+void tess_block_server_free(tess_block_server *blocks) {
+    if (!blocks) return;
+    tess_ticker_stop(blocks->heartbeat);
+    tess_ticker_stop(blocks->keeper);
+    tess_block_store_free(blocks->store);
+    if (blocks->identity)
+        complain(blocks, tess_identity_save(blocks->identity), "saving the node's identity");
+    tess_identity_free(blocks->identity);
+    g_clear_pointer(&blocks->doomed, g_array_unref);
+    g_clear_pointer(&blocks->deleted, g_array_unref);
+    g_free(blocks->last_complaint);
+    g_free(blocks);
+}
+
+uint64_t tess_block_server_node_id(const tess_block_server *blocks) {
+    return tess_identity_node_id(blocks->identity);
+}
+
+tess_status tess_block_server_admit(tess_block_server *blocks, const Tess__Authority *authority) {
+    return tess_identity_admit(blocks->identity, authority);
+}

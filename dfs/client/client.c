@@ -1,0 +1,83 @@
+/* The client's life, its routes to nodes, and its hold. */
+#include "base/hash.h"
+#include "dfs/client/internal.h"
+
+enum { USUAL_PATIENCE_MS = 30000, RENEW_PERIOD_MS = 5000 };
+
+/* Keeps a client's random hold apart from those that the master numbers. */
+#define OWN_HOLD_BIT ((uint64_t)1 << 63)
+
+static void route_free(void *arg) {
+    dfs_route *route = arg;
+    tess_pipe_close(route->reads);
+    tess_pipe_close(route->writes);
+    g_free(route->address);
+    g_free(route);
+}
+
+dfs_route *dfs_route_to(tess_dfs *dfs, const char *address) {
+    pthread_mutex_lock(&dfs->mutex);
+    dfs_route *route = g_hash_table_lookup(dfs->routes, address);
+    if (!route) {
+        tess_rpc *rpc = tess_master_link_rpc(dfs->master);
+        route = g_new0(dfs_route, 1);
+        route->address = g_strdup(address);
+        route->reads = tess_pipe_open(rpc, address, TESS_BLOCK_READ_METHOD);
+        route->writes = tess_pipe_open(rpc, address, TESS_BLOCK_WRITE_METHOD);
+        g_hash_table_insert(dfs->routes, route->address, route);
+    }
+    pthread_mutex_unlock(&dfs->mutex);
+    return route;
+}
+
+/* A failure needs no handling: a renewal is repeated, and a hold that is not released expires. */
+static void tell_of_hold(tess_dfs *dfs, tess_method method) {
+    Tess__Dfs__HoldRequest request = TESS__DFS__HOLD_REQUEST__INIT;
+    request.hold_id = dfs->hold_id;
+    tess_status_free(tess_master_call(dfs->master, method, &request, DFS_BRIEF_CALL_MS, NULL));
+}
+
+static void renew_hold(void *dfs) {
+    tell_of_hold(dfs, TESS_METHOD(dfs__files, "RenewHold"));
+}
+
+void dfs_keep_hold(tess_dfs *dfs) {
+    pthread_mutex_lock(&dfs->mutex);
+    if (dfs->own_hold && !dfs->renewer)
+        dfs->renewer = tess_ticker_start("dfs-hold", RENEW_PERIOD_MS, renew_hold, dfs);
+    pthread_mutex_unlock(&dfs->mutex);
+}
+
+tess_dfs *tess_dfs_new(const tess_dfs_options *options) {
+    tess_dfs *dfs = g_new0(tess_dfs, 1);
+    dfs->master = options->master;
+    dfs->node_id = options->node_id;
+    dfs->own_hold = options->hold_id == 0;
+    dfs->hold_id = dfs->own_hold ? tess_random_id() | OWN_HOLD_BIT : options->hold_id;
+    dfs->patience_ms = options->patience_ms ? options->patience_ms : USUAL_PATIENCE_MS;
+    if (options->node_id && options->node_dir)
+        dfs->local =
+            dfs_local_new(options->disk ? options->disk : tess_system_disk(), options->node_dir);
+    pthread_mutex_init(&dfs->mutex, NULL);
+    dfs->routes = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, route_free);
+    return dfs;
+}
+
+void tess_dfs_free(tess_dfs *dfs) {
+    if (!dfs) return;
+    if (dfs->renewer) {
+        tess_ticker_stop(dfs->renewer);
+        tell_of_hold(dfs, TESS_METHOD(dfs__files, "ReleaseHold"));
+    }
+    g_hash_table_unref(dfs->routes);
+    g_clear_pointer(&dfs->local, dfs_local_free);
+    g_free(dfs);
+}
+
+/* If the master stays away, the file goes when its hold does. */
+void tess_dfs_discard(tess_dfs *dfs, uint64_t file_id) {
+    Tess__Dfs__FileRequest request = TESS__DFS__FILE_REQUEST__INIT;
+    request.file_id = file_id;
+    tess_status_free(tess_master_call(dfs->master, TESS_METHOD(dfs__files, "Discard"), &request,
+                                      dfs->patience_ms / 10, NULL));
+}

@@ -1,0 +1,105 @@
+#include "dfs/paths.h"
+
+#include "base/hash.h"
+#include "dfs/client/internal.h"
+
+#define SCHEME "dfs:"
+
+char *tess_dfs_show_path(const char *path) {
+    GString *shown = g_string_new(NULL);
+    while (*path) {
+        gunichar c = g_utf8_get_char_validated(path, -1);
+        bool is_plain = g_unichar_validate(c) && c != '\\' && (c == ' ' || g_unichar_isgraph(c)) &&
+                        g_unichar_type(c) != G_UNICODE_LINE_SEPARATOR &&
+                        g_unichar_type(c) != G_UNICODE_PARAGRAPH_SEPARATOR;
+        if (is_plain)
+            g_string_append_unichar(shown, c);
+        else
+            g_string_append_printf(shown, "\\x%02X", (unsigned char)*path);
+        path = is_plain ? g_utf8_next_char(path) : path + 1;
+    }
+    return g_string_free(shown, FALSE);
+}
+
+tess_status tess_dfs_split_path(const char *path, char ***parts) {
+    if (g_str_has_prefix(path, SCHEME)) path += strlen(SCHEME);
+    if (!*path) return tess_error(TESS_INVALID, "the path is empty");
+    if (strlen(path) > TESS_DFS_PATH_MAX_BYTES)
+        return tess_error(TESS_INVALID, "a path may have at most %d bytes",
+                          TESS_DFS_PATH_MAX_BYTES);
+    g_auto(GStrv) words = g_strsplit(path, "/", -1);
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    for (char **word = words; *word; word++) {
+        if (strlen(*word) > TESS_DFS_NAME_MAX_BYTES)
+            return tess_error(TESS_INVALID, "a name may have at most %d bytes",
+                              TESS_DFS_NAME_MAX_BYTES);
+        if (g_str_equal(*word, "..")) {
+            if (names->len) g_ptr_array_remove_index(names, names->len - 1);
+        } else if (**word && !g_str_equal(*word, ".")) {
+            g_ptr_array_add(names, g_strdup(*word));
+        }
+    }
+    g_ptr_array_add(names, NULL);
+    *parts = (char **)g_ptr_array_steal(names, NULL);
+    return TESS_SUCCESS;
+}
+
+static tess_status call(tess_dfs *dfs, const char *method, const void *request, void *reply) {
+    return tess_master_call(dfs->master, TESS_METHOD(dfs__paths, method), request, dfs->patience_ms,
+                            reply);
+}
+
+tess_status tess_dfs_stat(tess_dfs *dfs, const char *path, Tess__Dfs__Entry **out) {
+    Tess__Dfs__PathRequest request = TESS__DFS__PATH_REQUEST__INIT;
+    request.path = (char *)path;
+    return call(dfs, "Stat", &request, out);
+}
+
+tess_status tess_dfs_list(tess_dfs *dfs, const char *path, tess_dfs_entry_fn fn, void *arg) {
+    g_autofree char *after = g_strdup("");
+    for (;;) {
+        Tess__Dfs__PathRequest request = TESS__DFS__PATH_REQUEST__INIT;
+        request.path = (char *)path;
+        request.after = after;
+        TESS_AUTO_MESSAGE Tess__Dfs__Listing *page = NULL;
+        tess_status st = call(dfs, "List", &request, &page);
+        for (size_t i = 0; tess_ok(st) && i < page->n_entries; i++) st = fn(arg, page->entries[i]);
+        if (!tess_ok(st) || !page->more || !page->n_entries) return st;
+        g_free(after);
+        after = g_strdup(page->entries[page->n_entries - 1]->name);
+    }
+}
+
+tess_status tess_dfs_publish(tess_dfs *dfs, const tess_dfs_new_entry *entries, size_t n_entries,
+                             unsigned flags) {
+    g_autofree Tess__Dfs__NewEntry *messages = g_new(Tess__Dfs__NewEntry, n_entries);
+    g_autofree Tess__Dfs__NewEntry **pointers = g_new(Tess__Dfs__NewEntry *, n_entries);
+    for (size_t i = 0; i < n_entries; i++) {
+        tess__dfs__new_entry__init(pointers[i] = &messages[i]);
+        messages[i].path = entries[i].path;
+        messages[i].file_id = entries[i].file_id;
+        messages[i].mode = entries[i].mode;
+    }
+    Tess__Dfs__PublishRequest request = TESS__DFS__PUBLISH_REQUEST__INIT;
+    request.request_id = tess_random_id();
+    request.entries = pointers;
+    request.n_entries = n_entries;
+    request.owner = (char *)g_get_user_name();
+    request.overwrite = (flags & TESS_DFS_OVERWRITE) != 0;
+    request.make_parents = (flags & TESS_DFS_MAKE_PARENTS) != 0;
+    return call(dfs, "Publish", &request, NULL);
+}
+
+tess_status tess_dfs_remove(tess_dfs *dfs, const char *path, bool recursive) {
+    TESS_AUTO_MESSAGE Tess__Dfs__Entry *entry = NULL;
+    tess_status st = tess_dfs_stat(dfs, path, &entry);
+    if (!tess_ok(st)) return st;
+    if (!entry->file_id && !recursive) {
+        g_autofree char *shown = tess_dfs_show_path(path);
+        return tess_error(TESS_PRECONDITION, "%s is a directory; -r removes it and all it holds",
+                          shown);
+    }
+    Tess__Dfs__RemoveRequest request = TESS__DFS__REMOVE_REQUEST__INIT;
+    request.entry_id = entry->id;
+    return call(dfs, "Remove", &request, NULL);
+}

@@ -1,0 +1,259 @@
+/* Reads a file: from the closest replica of each block, then from the others, then from wherever
+ * the master now says they are. Each replica takes over where the last one's good bytes ended. */
+#include <inttypes.h>
+
+#include "base/logging.h"
+#include "dfs/client/internal.h"
+
+enum {
+    PIECES_IN_FLIGHT = 16,
+    FIRST_TIMEOUT_MS = 2000, /* Doubles with each round, so a slow replica is better than none. */
+    SUSPICION_MS = 10000,
+};
+
+typedef struct { /* Counted, so that reads may go on with it while it is replaced. */
+    Tess__Dfs__Locations *message;
+} locations;
+
+typedef struct {
+    tess_source base;
+    tess_dfs *dfs;
+    uint64_t file_id, block_bytes;
+    atomic_bool has_warned;
+    pthread_mutex_t mutex; /* Guards `known`. */
+    locations *known;
+} reader;
+
+static void clear_locations(void *where) {
+    tess_message_free(((locations *)where)->message);
+}
+
+static void release(locations *where) {
+    if (where) g_atomic_rc_box_release_full(where, clear_locations);
+}
+
+static locations *acquire(reader *file) {
+    pthread_mutex_lock(&file->mutex);
+    locations *where = g_atomic_rc_box_acquire(file->known);
+    pthread_mutex_unlock(&file->mutex);
+    return where;
+}
+
+static bool is_well_formed(const Tess__Dfs__Locations *found) {
+    for (size_t b = 0; b < found->n_blocks; b++)
+        for (size_t i = 0; i < found->blocks[b]->n_peers; i++)
+            if (found->blocks[b]->peers[i] >= found->n_peers) return false;
+    return found->block_bytes &&
+           found->n_blocks == tess_block_count(found->size, found->block_bytes);
+}
+
+static tess_status locate(reader *file, int64_t timeout_ms) {
+    Tess__Dfs__FileRequest request = TESS__DFS__FILE_REQUEST__INIT;
+    request.file_id = file->file_id;
+    request.node_id = file->dfs->node_id;
+    TESS_AUTO_MESSAGE Tess__Dfs__Locations *found = NULL;
+    tess_status st = tess_master_call(file->dfs->master, TESS_METHOD(dfs__files, "Locate"),
+                                      &request, timeout_ms, &found);
+    if (!tess_ok(st)) return st;
+    bool has_changed = file->block_bytes &&
+                       (found->block_bytes != file->block_bytes || found->size != file->base.size);
+    if (has_changed || !is_well_formed(found))
+        return tess_error(TESS_CORRUPT, "the master's list of blocks does not fit the file");
+
+    locations *fresh = g_atomic_rc_box_new(locations);
+    fresh->message = g_steal_pointer(&found);
+    pthread_mutex_lock(&file->mutex);
+    locations *stale = file->known;
+    file->known = fresh;
+    pthread_mutex_unlock(&file->mutex);
+    release(stale);
+    return TESS_SUCCESS;
+}
+
+typedef struct {
+    tess_block_read read;
+    size_t len;
+    tess_latch *latch;
+} piece;
+
+static void piece_arrived(void *arg, tess_status status, tess_slice stored) {
+    piece *part = arg;
+    tess_latch_done(part->latch,
+                    tess_ok(status) ? tess_block_read_accept(&part->read, stored) : status);
+}
+
+/* Asks for several pieces at once, and advances `read` up to the first gap in what comes back. */
+static tess_status read_pieces(dfs_route *route, uint64_t node_id, tess_block_read *read,
+                               int64_t deadline_ms) {
+    piece pieces[PIECES_IN_FLIGHT];
+    tess_latch latch;
+    size_t n = 0;
+    for (tess_block_read rest = *read; rest.len && n < PIECES_IN_FLIGHT; n++) {
+        tess_block_span span = tess_block_read_span(&rest);
+        pieces[n] = (piece){rest, MIN(rest.len, span.offset + span.len - rest.offset), &latch};
+        pieces[n].read.len = pieces[n].len;
+        tess_block_read_advance(&rest, pieces[n].len);
+    }
+    tess_latch_init(&latch, n);
+    tess_buf bytes = {0};
+    tess_rpc_cork();
+    for (size_t i = 0; i < n; i++) {
+        tess_block_request request = {TESS_BLOCK_READ, node_id,
+                                      tess_block_read_span(&pieces[i].read)};
+        bytes.len = 0;
+        tess_block_put_request(&bytes, &request);
+        tess_pipe_send(route->reads, tess_buf_slice(&bytes), deadline_ms, piece_arrived,
+                       &pieces[i]);
+    }
+    tess_rpc_uncork();
+    tess_buf_free(&bytes);
+    tess_status st = tess_latch_wait(&latch);
+    for (size_t i = 0; i < n; i++) {
+        tess_block_read_advance(read, pieces[i].len - pieces[i].read.len);
+        if (pieces[i].read.len) break;
+    }
+    return st;
+}
+
+static bool is_local(const tess_dfs *dfs, const Tess__Dfs__Peer *peer) {
+    return dfs->local && peer->node_id == dfs->node_id;
+}
+
+static tess_status read_replica(tess_dfs *dfs, const Tess__Dfs__Peer *peer, tess_block_read *read,
+                                int64_t timeout_ms) {
+    if (is_local(dfs, peer)) return dfs_local_read(dfs->local, read);
+    dfs_route *route = dfs_route_to(dfs, peer->address);
+    tess_status st = TESS_SUCCESS;
+    while (tess_ok(st) && read->len)
+        st = read_pieces(route, peer->node_id, read, tess_now_ms() + timeout_ms);
+    route->suspect_until_ms = dfs_may_pass(st) ? tess_now_ms() + SUSPICION_MS : 0;
+    return st;
+}
+
+typedef enum { ON_THIS_NODE, IN_THIS_RACK, ELSEWHERE, DOUBTFUL, DISTANCES } distance;
+
+static distance distance_to(tess_dfs *dfs, const Tess__Dfs__Peer *peer) {
+    if (is_local(dfs, peer)) return ON_THIS_NODE;
+    if (!peer->live || dfs_route_to(dfs, peer->address)->suspect_until_ms > tess_now_ms())
+        return DOUBTFUL;
+    return peer->same_rack ? IN_THIS_RACK : ELSEWHERE;
+}
+
+/* What has stood in the way of one pass over a block's replicas. */
+typedef struct {
+    tess_status cause; /* Damage if there was any, else the first failure. */
+    bool may_pass;
+} obstacles;
+
+static void note_failure(reader *file, obstacles *met, const Tess__Dfs__Peer *peer,
+                         uint32_t block_index, tess_status failure) {
+    failure = tess_wrap(failure, "on %s", peer->address);
+    met->may_pass |= dfs_may_pass(failure);
+    if (!dfs_may_pass(failure) && !atomic_exchange(&file->has_warned, true))
+        tess_warn("block %" PRIu32 " of file %" PRIu64 " has a bad replica %s", block_index,
+                  file->file_id, failure.msg);
+    met->cause = failure.code == TESS_CORRUPT ? tess_first_error(failure, met->cause)
+                                              : tess_first_error(met->cause, failure);
+}
+
+/* Tries each replica once, closest first, until `read` is done. */
+static obstacles try_replicas(reader *file, tess_block_read *read, int64_t timeout_ms) {
+    locations *where = acquire(file);
+    const Tess__Dfs__BlockPeers *block = where->message->blocks[read->block.index];
+    obstacles met = {.may_pass = !where->message->complete};
+    uint64_t tried = 0; /* A bit for each replica. */
+    size_t n = MIN(block->n_peers, 64);
+    for (distance limit = ON_THIS_NODE; read->len && limit < DISTANCES; limit++) {
+        for (size_t turn = 0; read->len && turn < n; turn++) {
+            size_t i = (turn + file->file_id + read->block.index) % n; /* Spreads the load. */
+            const Tess__Dfs__Peer *peer = where->message->peers[block->peers[i]];
+            if (limit == ON_THIS_NODE && !is_local(file->dfs, peer)) continue; /* Without a lock. */
+            if (tried >> i & 1 || distance_to(file->dfs, peer) > limit) continue;
+            tried |= (uint64_t)1 << i;
+            tess_status st = read_replica(file->dfs, peer, read, timeout_ms);
+            if (!tess_ok(st)) note_failure(file, &met, peer, read->block.index, st);
+        }
+    }
+    release(where);
+    return met;
+}
+
+/* Consumes `met`. A replica's own TESS_NOT_FOUND must not pass for that of the file. */
+static tess_status give_up(obstacles met) {
+    const char *detail = tess_ok(met.cause) ? "no node has reported one" : met.cause.msg;
+    tess_status st = met.may_pass && met.cause.code != TESS_CORRUPT
+                         ? tess_error(TESS_UNAVAILABLE, "no replica can be reached: %s", detail)
+                         : tess_error(TESS_CORRUPT, "no good replica is at hand: %s", detail);
+    tess_status_free(met.cause);
+    return st;
+}
+
+static tess_status read_block(reader *file, tess_block_read *read) {
+    int64_t patience_ms = file->dfs->patience_ms, deadline_ms = 0;
+    int64_t timeout_ms = MIN(FIRST_TIMEOUT_MS, patience_ms);
+    bool is_fresh = false; /* The master has been asked since this read first failed. */
+    for (;;) {
+        size_t len_before = read->len;
+        obstacles met = try_replicas(file, read, timeout_ms);
+        if (read->len < len_before) {
+            tess_status_free(met.cause);
+            if (read->len == 0) return TESS_SUCCESS;
+            continue;
+        }
+        if (!deadline_ms) deadline_ms = tess_now_ms() + patience_ms;
+        if (is_fresh && met.may_pass) tess_sleep_ms(DFS_RETRY_PAUSE_MS);
+        tess_status asked = locate(file, DFS_BRIEF_CALL_MS);
+        if (!tess_ok(asked) && !dfs_may_pass(asked)) return tess_first_error(asked, met.cause);
+        met.may_pass |= !tess_ok(asked);
+        tess_status_free(asked);
+        if (is_fresh && (!met.may_pass || tess_now_ms() >= deadline_ms)) return give_up(met);
+        tess_status_free(met.cause);
+        is_fresh = true;
+        timeout_ms = MIN(2 * timeout_ms, MAX(deadline_ms - tess_now_ms(), DFS_BRIEF_CALL_MS));
+    }
+}
+
+static tess_status reader_read(tess_source *source, uint64_t offset, size_t len, void *out) {
+    reader *file = (reader *)source;
+    if (offset > source->size || len > source->size - offset)
+        return tess_error(TESS_CORRUPT, "a read goes past the end of file %" PRIu64, file->file_id);
+    for (size_t done = 0; done < len;) {
+        uint64_t index = (offset + done) / file->block_bytes, start = index * file->block_bytes;
+        tess_block_read read = {.block = {file->file_id, (uint32_t)index},
+                                .block_len = MIN(file->block_bytes, source->size - start),
+                                .offset = offset + done - start,
+                                .out = (uint8_t *)out + done};
+        read.len = MIN(len - done, read.block_len - read.offset);
+        done += read.len;
+        tess_status st = read_block(file, &read);
+        if (!tess_ok(st))
+            return tess_wrap(st, "reading block %" PRIu64 " of file %" PRIu64, index,
+                             file->file_id);
+    }
+    return TESS_SUCCESS;
+}
+
+static void reader_close(tess_source *source) {
+    reader *file = (reader *)source;
+    /* An open descriptor would keep a deleted block's space. */
+    for (uint32_t i = 0; file->dfs->local && i < file->known->message->n_blocks; i++)
+        dfs_local_forget(file->dfs->local, (tess_block_id){file->file_id, i});
+    release(file->known);
+    g_free(file);
+}
+
+tess_status tess_dfs_open(tess_dfs *dfs, uint64_t file_id, tess_source **out) {
+    reader *file = g_new0(reader, 1);
+    file->dfs = dfs;
+    file->file_id = file_id;
+    pthread_mutex_init(&file->mutex, NULL);
+    tess_status st = locate(file, dfs->patience_ms);
+    if (!tess_ok(st)) {
+        g_free(file);
+        return st;
+    }
+    file->block_bytes = file->known->message->block_bytes;
+    file->base = (tess_source){file->known->message->size, reader_read, reader_close};
+    *out = &file->base;
+    return TESS_SUCCESS;
+}

@@ -1,0 +1,173 @@
+/* One block on its way to all its replicas at once. */
+#include "dfs/client/internal.h"
+
+enum {
+    PACKET_TIMEOUT_MS = 60000,
+    STALL_MS = 10000, /* How long one replica may hold up others that would be enough. */
+};
+
+typedef struct {
+    dfs_stream *stream;
+    uint64_t node_id;
+    dfs_route *route;
+    tess_block_id block; /* These two belong to the writer's thread. */
+    uint64_t sent_bytes;
+    size_t unanswered;
+    tess_status failure; /* Final: it gets no more packets. */
+} replica;
+
+struct dfs_stream { /* Counted: the writer has one reference, and so has each unanswered packet. */
+    size_t replicas_min;
+    GPtrArray *replicas;   /* Only the writer's thread touches the array. */
+    size_t first_current;  /* Failures before this place have been forgotten. */
+    pthread_mutex_t mutex; /* Guards each replica's `unanswered` and `failure`. */
+    pthread_cond_t answered;
+};
+
+static void replica_free(void *arg) {
+    tess_status_free(((replica *)arg)->failure);
+    g_free(arg);
+}
+
+static void clear_stream(void *stream) {
+    g_ptr_array_unref(((dfs_stream *)stream)->replicas);
+}
+
+dfs_stream *dfs_stream_new(size_t replicas_min) {
+    dfs_stream *stream = g_atomic_rc_box_new0(dfs_stream);
+    stream->replicas_min = replicas_min;
+    stream->replicas = g_ptr_array_new_with_free_func(replica_free);
+    pthread_mutex_init(&stream->mutex, NULL);
+    pthread_cond_init(&stream->answered, NULL);
+    return stream;
+}
+
+void dfs_stream_add(dfs_stream *stream, uint64_t node_id, dfs_route *route) {
+    replica *r = g_new(replica, 1);
+    *r = (replica){.stream = stream, .node_id = node_id, .route = route};
+    g_ptr_array_add(stream->replicas, r);
+}
+
+static void packet_answered(void *arg, tess_status status, tess_slice reply) {
+    replica *r = arg;
+    dfs_stream *stream = r->stream;
+    pthread_mutex_lock(&stream->mutex);
+    r->unanswered--;
+    r->failure = tess_first_error(r->failure, status);
+    pthread_cond_signal(&stream->answered);
+    pthread_mutex_unlock(&stream->mutex);
+    g_atomic_rc_box_release_full(stream, clear_stream);
+}
+
+void dfs_stream_send(dfs_stream *stream, tess_block_request request, tess_buf *packet) {
+    for (size_t i = 0; i < stream->replicas->len; i++) {
+        replica *r = stream->replicas->pdata[i];
+        pthread_mutex_lock(&stream->mutex);
+        bool is_due = tess_ok(r->failure) && r->sent_bytes == request.span.offset;
+        r->unanswered += is_due;
+        pthread_mutex_unlock(&stream->mutex);
+        if (!is_due) continue;
+
+        r->block = request.span.block;
+        r->sent_bytes += request.span.len;
+        request.node_id = r->node_id;
+        tess_slice whole = tess_buf_slice(packet);
+        packet->len = 0;
+        tess_block_put_request(packet, &request);
+        packet->len = whole.len;
+        g_atomic_rc_box_acquire(stream);
+        tess_pipe_send(r->route->writes, whole, tess_now_ms() + PACKET_TIMEOUT_MS, packet_answered,
+                       r);
+    }
+}
+
+/* Under the lock. */
+static size_t count_healthy(const dfs_stream *stream, size_t unanswered_max) {
+    size_t count = 0;
+    for (size_t i = 0; i < stream->replicas->len; i++) {
+        const replica *r = stream->replicas->pdata[i];
+        count += tess_ok(r->failure) && r->unanswered <= unanswered_max;
+    }
+    return count;
+}
+
+static void drop_laggards(dfs_stream *stream, size_t unanswered_max) {
+    for (size_t i = 0; i < stream->replicas->len; i++) {
+        replica *r = stream->replicas->pdata[i];
+        if (tess_ok(r->failure) && r->unanswered > unanswered_max)
+            r->failure = tess_error(TESS_TIMEOUT, "it has stalled");
+    }
+}
+
+bool dfs_stream_wait(dfs_stream *stream, size_t unanswered_max) {
+    pthread_mutex_lock(&stream->mutex);
+    size_t ready;
+    int64_t stalled_ms = 0;
+    while ((ready = count_healthy(stream, unanswered_max)) < count_healthy(stream, SIZE_MAX)) {
+        if (ready < stream->replicas_min) {
+            pthread_cond_wait(&stream->answered, &stream->mutex);
+            continue;
+        }
+        if (!stalled_ms) stalled_ms = tess_now_ms() + STALL_MS;
+        if (!tess_cond_wait_until(&stream->answered, &stream->mutex, stalled_ms))
+            drop_laggards(stream, unanswered_max);
+    }
+    pthread_mutex_unlock(&stream->mutex);
+    return ready >= stream->replicas_min;
+}
+
+void dfs_stream_nodes(dfs_stream *stream, GArray *healthy, GArray *failed) {
+    pthread_mutex_lock(&stream->mutex);
+    for (size_t i = 0; i < stream->replicas->len; i++) {
+        const replica *r = stream->replicas->pdata[i];
+        if (tess_ok(r->failure))
+            g_array_append_val(healthy, r->node_id);
+        else if (failed && i >= stream->first_current)
+            g_array_append_val(failed, r->node_id);
+    }
+    pthread_mutex_unlock(&stream->mutex);
+}
+
+tess_status dfs_stream_failure(dfs_stream *stream) {
+    tess_status worst = TESS_SUCCESS;
+    pthread_mutex_lock(&stream->mutex);
+    for (size_t i = stream->first_current; i < stream->replicas->len; i++) {
+        const replica *r = stream->replicas->pdata[i];
+        tess_status failure = tess_wrap(tess_status_copy(r->failure), "on %s", r->route->address);
+        worst = dfs_may_pass(worst) ? tess_first_error(failure, worst)
+                                    : tess_first_error(worst, failure);
+    }
+    pthread_mutex_unlock(&stream->mutex);
+    return worst;
+}
+
+void dfs_stream_forget_failures(dfs_stream *stream) {
+    stream->first_current = stream->replicas->len;
+}
+
+static void ignore_answer(void *arg, tess_status status, tess_slice reply) {
+    tess_status_free(status);
+}
+
+/* A replica that has been left behind would keep its part of the block as long as the file lives.
+ */
+static void abort_replica(const replica *r) {
+    tess_buf bytes = {0};
+    tess_block_put_request(
+        &bytes, &(tess_block_request){TESS_BLOCK_ABORT, r->node_id, {.block = r->block}});
+    tess_pipe_send(r->route->writes, tess_buf_slice(&bytes), tess_now_ms() + PACKET_TIMEOUT_MS,
+                   ignore_answer, NULL);
+    tess_buf_free(&bytes);
+}
+
+void dfs_stream_free(dfs_stream *stream) {
+    if (!stream) return;
+    for (size_t i = stream->first_current; i < stream->replicas->len; i++) {
+        const replica *r = stream->replicas->pdata[i];
+        pthread_mutex_lock(&stream->mutex);
+        bool has_failed = !tess_ok(r->failure);
+        pthread_mutex_unlock(&stream->mutex);
+        if (has_failed) abort_replica(r);
+    }
+    g_atomic_rc_box_release_full(stream, clear_stream);
+}

@@ -1,0 +1,228 @@
+/* Writes a file: cuts it into blocks, and each block into packets of checksummed chunks.
+ *
+ * A full packet is sent only when more bytes come, so that the last one can also finish its block:
+ * a small file takes two calls to the master and one round trip to its replicas. A block's first
+ * packet is kept until it is answered, so a replica that fails it can be replaced. */
+#include "base/hash.h"
+#include "base/logging.h"
+#include "dfs/client/internal.h"
+
+enum { WINDOW_PACKETS = 4 };
+
+struct tess_dfs_writer {
+    tess_sink sink;
+    tess_dfs *dfs;
+    uint64_t token, size;
+    uint64_t block_bytes; /* Known from the first placement on, as are the file's id and: */
+    uint32_t replicas_min;
+    tess_status failure; /* Final. */
+    GPtrArray *placed;   /* For each finished block, a GArray of its nodes' ids. */
+
+    dfs_stream *stream;   /* The current block's, once it has a byte. */
+    bool has_new_nodes;   /* The last placement gave some. */
+    bool lacks_room;      /* It would have given enough, if full nodes counted. */
+    tess_block_span span; /* What `packet` holds. */
+    tess_buf packet;      /* Its last chunk has a checksum only if that chunk is full. */
+};
+
+static GArray *new_id_array(void) {
+    return g_array_new(FALSE, FALSE, sizeof(uint64_t));
+}
+
+/* Asks the master for the nodes that the current block lacks, and adds them to its stream. */
+static tess_status place(tess_dfs_writer *writer, bool no_block) {
+    tess_dfs *dfs = writer->dfs;
+    g_autoptr(GArray) keep = new_id_array();
+    g_autoptr(GArray) avoid = new_id_array();
+    if (writer->stream) dfs_stream_nodes(writer->stream, keep, avoid);
+    Tess__Dfs__PlaceRequest request = TESS__DFS__PLACE_REQUEST__INIT;
+    request.hold_id = dfs->hold_id;
+    request.own_hold = dfs->own_hold;
+    request.token = writer->token;
+    request.file_id = writer->span.block.file_id;
+    request.writer_node = dfs->node_id;
+    request.no_block = no_block;
+    request.keep = (uint64_t *)keep->data;
+    request.n_keep = keep->len;
+    request.avoid = (uint64_t *)avoid->data;
+    request.n_avoid = avoid->len;
+    TESS_AUTO_MESSAGE Tess__Dfs__PlaceReply *reply = NULL;
+    tess_status st = tess_master_call(dfs->master, TESS_METHOD(dfs__files, "Place"), &request,
+                                      dfs->patience_ms, &reply);
+    if (!tess_ok(st)) return st;
+    if (!reply->block_bytes) return tess_error(TESS_CORRUPT, "the master gave no block size");
+
+    writer->span.block.file_id = reply->file_id;
+    writer->block_bytes = reply->block_bytes;
+    writer->replicas_min = reply->replicas_min;
+    writer->has_new_nodes = reply->n_peers > 0;
+    writer->lacks_room = keep->len + reply->n_peers + reply->full_nodes >= reply->replicas_min;
+    if (!writer->stream) writer->stream = dfs_stream_new(reply->replicas_min);
+    for (size_t i = 0; i < reply->n_peers; i++)
+        dfs_stream_add(writer->stream, reply->peers[i]->node_id,
+                       dfs_route_to(dfs, reply->peers[i]->address));
+    return TESS_SUCCESS;
+}
+
+static tess_status too_few_replicas(const tess_dfs_writer *writer) {
+    tess_status cause = dfs_stream_failure(writer->stream);
+    if (tess_ok(cause) && writer->lacks_room)
+        cause = tess_error(TESS_EXHAUSTED, "their disks are full; remove data, or add a node");
+    if (tess_ok(cause)) cause = tess_error(TESS_UNAVAILABLE, "too few are live; start more");
+    return tess_wrap(cause, "a block needs %u node%s", writer->replicas_min,
+                     writer->replicas_min == 1 ? "" : "s");
+}
+
+static bool has_lost_a_replica(const tess_dfs_writer *writer) {
+    tess_status failure = dfs_stream_failure(writer->stream);
+    tess_status_free(failure);
+    return failure.code != TESS_OK;
+}
+
+/* Replaces replicas that fail while the master has others, and waits for nodes if too few remain.
+ */
+static tess_status send_first_packet(tess_dfs_writer *writer, tess_block_request request) {
+    int64_t deadline_ms = tess_now_ms() + writer->dfs->patience_ms;
+    for (;;) {
+        dfs_stream_send(writer->stream, request, &writer->packet);
+        bool enough = dfs_stream_wait(writer->stream, 0);
+        bool may_replace = writer->has_new_nodes && has_lost_a_replica(writer);
+        if (enough && !may_replace) return TESS_SUCCESS;
+        if (!may_replace) {
+            tess_status st = too_few_replicas(writer);
+            if (!dfs_may_pass(st) || tess_now_ms() >= deadline_ms) return st;
+            tess_status_free(st);
+            tess_sleep_ms(DFS_RETRY_PAUSE_MS);
+            dfs_stream_forget_failures(writer->stream);
+        }
+        tess_status st = place(writer, false);
+        if (!tess_ok(st)) return st;
+    }
+}
+
+static void end_block(tess_dfs_writer *writer) {
+    GArray *nodes = new_id_array();
+    dfs_stream_nodes(writer->stream, nodes, NULL);
+    g_ptr_array_add(writer->placed, nodes);
+    tess_report(dfs_stream_failure(writer->stream), "a new block has lost a replica");
+    g_clear_pointer(&writer->stream, dfs_stream_free);
+    writer->span.block.index++;
+    writer->span.offset = 0;
+}
+
+static void begin_packet(tess_dfs_writer *writer) {
+    writer->span.len = writer->packet.len = 0;
+    tess_block_put_request(&writer->packet, &(tess_block_request){0}); /* The stream fills it in. */
+}
+
+static void end_chunk(tess_dfs_writer *writer, size_t len) {
+    tess_block_span span = writer->span;
+    tess_block_end_chunk(&writer->packet, span.block, span.offset + span.len - len, len);
+}
+
+static tess_status send_packet(tess_dfs_writer *writer, bool ends_block) {
+    size_t tail_bytes = writer->span.len % TESS_CHUNK_BYTES;
+    if (tail_bytes) end_chunk(writer, tail_bytes);
+    tess_block_request request = {.op = ends_block ? TESS_BLOCK_FINISH : TESS_BLOCK_WRITE,
+                                  .span = writer->span};
+    if (writer->span.offset == 0) {
+        tess_status st = send_first_packet(writer, request);
+        if (!tess_ok(st)) return st;
+    } else {
+        dfs_stream_send(writer->stream, request, &writer->packet);
+        if (!dfs_stream_wait(writer->stream, ends_block ? 0 : WINDOW_PACKETS))
+            return too_few_replicas(writer);
+    }
+    writer->span.offset += writer->span.len;
+    if (ends_block) end_block(writer);
+    begin_packet(writer);
+    return TESS_SUCCESS;
+}
+
+static uint64_t block_room(const tess_dfs_writer *writer) {
+    return writer->block_bytes - writer->span.offset - writer->span.len;
+}
+
+/* Takes up to a chunk of `bytes`. */
+static tess_status write_some(tess_dfs_writer *writer, tess_slice *bytes) {
+    if (!writer->stream) return place(writer, false);
+    if (block_room(writer) == 0 || writer->span.len == TESS_BLOCK_PIECE_MAX_BYTES)
+        return send_packet(writer, block_room(writer) == 0);
+    size_t chunk_room = TESS_CHUNK_BYTES - writer->span.len % TESS_CHUNK_BYTES;
+    size_t room = MIN(chunk_room, block_room(writer));
+    tess_slice head;
+    TESS_ASSERT(tess_take(bytes, MIN(bytes->len, room), &head));
+    tess_put(&writer->packet, head);
+    writer->span.len += head.len;
+    writer->size += head.len;
+    if (head.len == chunk_room) end_chunk(writer, TESS_CHUNK_BYTES);
+    return TESS_SUCCESS;
+}
+
+static tess_status writer_write(tess_sink *sink, tess_slice bytes) {
+    tess_dfs_writer *writer = (tess_dfs_writer *)sink;
+    while (tess_ok(writer->failure) && bytes.len) writer->failure = write_some(writer, &bytes);
+    return tess_ok(writer->failure) ? TESS_SUCCESS : tess_status_copy(writer->failure);
+}
+
+tess_status tess_dfs_create(tess_dfs *dfs, tess_dfs_writer **out) {
+    dfs_keep_hold(dfs);
+    tess_dfs_writer *writer = *out = g_new0(tess_dfs_writer, 1);
+    writer->sink.write = writer_write;
+    writer->dfs = dfs;
+    writer->token = tess_random_id();
+    writer->placed = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
+    begin_packet(writer);
+    return TESS_SUCCESS;
+}
+
+tess_sink *tess_dfs_writer_sink(tess_dfs_writer *writer) {
+    return &writer->sink;
+}
+
+static tess_status close_file(tess_dfs_writer *writer) {
+    size_t n = writer->placed->len;
+    g_autofree Tess__Dfs__BlockNodes *blocks = g_new(Tess__Dfs__BlockNodes, n);
+    g_autofree Tess__Dfs__BlockNodes **pointers = g_new(Tess__Dfs__BlockNodes *, n);
+    for (size_t i = 0; i < n; i++) {
+        const GArray *nodes = writer->placed->pdata[i];
+        tess__dfs__block_nodes__init(pointers[i] = &blocks[i]);
+        blocks[i].node_ids = (uint64_t *)nodes->data;
+        blocks[i].n_node_ids = nodes->len;
+    }
+    Tess__Dfs__CloseRequest request = TESS__DFS__CLOSE_REQUEST__INIT;
+    request.file_id = writer->span.block.file_id;
+    request.size = writer->size;
+    request.blocks = pointers;
+    request.n_blocks = n;
+    return tess_master_call(writer->dfs->master, TESS_METHOD(dfs__files, "Close"), &request,
+                            writer->dfs->patience_ms, NULL);
+}
+
+static void writer_free(tess_dfs_writer *writer) {
+    dfs_stream_free(writer->stream);
+    g_ptr_array_unref(writer->placed);
+    tess_buf_free(&writer->packet);
+    tess_status_free(writer->failure);
+    g_free(writer);
+}
+
+tess_status tess_dfs_finish(tess_dfs_writer *writer, uint64_t *file_id, uint64_t *size) {
+    tess_status st = tess_status_copy(writer->failure);
+    if (tess_ok(st)) st = writer->size ? send_packet(writer, true) : place(writer, true);
+    if (tess_ok(st)) st = close_file(writer);
+    if (!tess_ok(st)) {
+        tess_dfs_abandon(writer);
+        return st;
+    }
+    *file_id = writer->span.block.file_id;
+    if (size) *size = writer->size;
+    writer_free(writer);
+    return TESS_SUCCESS;
+}
+
+void tess_dfs_abandon(tess_dfs_writer *writer) {
+    if (!writer) return;
+    if (writer->span.block.file_id) tess_dfs_discard(writer->dfs, writer->span.block.file_id);
+    writer_free(writer);
+}

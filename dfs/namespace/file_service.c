@@ -1,0 +1,221 @@
+/* The Files service, which writers and readers call. A file costs two commits: one before its first
+ * block, and its close. A later block costs one only if it goes to a node new to the file. */
+
+#include "base/arena.h"
+#include "dfs/namespace/internal.h"
+
+enum { SERVICE_THREADS = 4, REPLICAS_ENOUGH = 2 };
+
+static bool contains(const uint64_t *ids, size_t n, uint64_t id) {
+    for (size_t i = 0; i < n; i++)
+        if (ids[i] == id) return true;
+    return false;
+}
+
+static Tess__Dfs__Peer *describe_peer(tess_arena *arena, const ns_node *node,
+                                      const ns_node *asker) {
+    Tess__Dfs__Peer *peer = tess_arena_alloc(arena, sizeof *peer);
+    tess__dfs__peer__init(peer);
+    peer->node_id = node->id;
+    peer->address = node->record->address;
+    peer->live = node->live;
+    peer->same_rack = asker && g_str_equal(asker->record->rack, node->record->rack);
+    return peer;
+}
+
+static tess_status save_file(tess_namespace *names, uint64_t id,
+                             const Tess__Dfs__FileRecord *record) {
+    g_autoptr(tess_txn) txn = tess_txn_new();
+    tess_txn_put(txn, &ns_file_kind, id, record);
+    return tess_meta_commit(names->env.meta, txn);
+}
+
+/* Adds the new nodes to `chosen`, and counts those that have no room. */
+static tess_status choose_nodes(tess_namespace *names, const Tess__Dfs__PlaceRequest *request,
+                                const Tess__Dfs__FileRecord *record, GPtrArray *chosen,
+                                uint32_t *full_nodes) {
+    g_autoptr(GPtrArray) candidates = g_ptr_array_new();
+    GHashTableIter it;
+    g_hash_table_iter_init(&it, names->nodes);
+    for (ns_node *node; g_hash_table_iter_next(&it, NULL, (void **)&node);) {
+        if (contains(request->keep, request->n_keep, node->id))
+            g_ptr_array_add(chosen, node);
+        else if (node->live && !ns_node_has_room(node, record->block_bytes))
+            ++*full_nodes;
+        else if (node->live && !contains(request->avoid, request->n_avoid, node->id))
+            g_ptr_array_add(candidates, node);
+    }
+    unsigned kept = chosen->len;
+    ns_place(candidates, request->writer_node, record->replication, names->random, chosen);
+    if (chosen->len < record->replication && ns_awaits_nodes(names))
+        return tess_error(TESS_UNAVAILABLE, "the master is waiting for its nodes to report");
+    if (kept) g_ptr_array_remove_range(chosen, 0, kept);
+    return TESS_SUCCESS;
+}
+
+/* A node is on record before it has a block, so that the file's deletion will reach it. With
+ * *file_id 0 this creates the file. */
+static tess_status record_nodes(tess_namespace *names, Tess__Dfs__FileRecord record,
+                                const GPtrArray *chosen, uint64_t *file_id) {
+    size_t n_before = record.n_nodes;
+    g_autofree uint64_t *nodes = g_new(uint64_t, n_before + chosen->len + 1);
+    if (n_before) memcpy(nodes, record.nodes, n_before * sizeof *nodes);
+    record.nodes = nodes;
+    for (size_t i = 0; i < chosen->len; i++) {
+        const ns_node *node = chosen->pdata[i];
+        if (!contains(nodes, n_before, node->id)) nodes[record.n_nodes++] = node->id;
+    }
+    if (*file_id && record.n_nodes == n_before) return TESS_SUCCESS;
+    if (!*file_id) *file_id = tess_meta_new_id(names->env.meta);
+    return save_file(names, *file_id, &record);
+}
+
+static tess_status hold_has_ended(void) {
+    return tess_error(TESS_PRECONDITION, "the writer's hold on the file has ended");
+}
+
+static tess_status place(void *context, const void *message, tess_buf *out) {
+    const Tess__Dfs__PlaceRequest *request = message;
+    NS_ENTER(context);
+    if (!request->hold_id) return tess_error(TESS_INVALID, "a new file needs a hold");
+    const ns_hold *hold = request->own_hold ? ns_renew_hold(names, request->hold_id)
+                                            : g_hash_table_lookup(names->holds, &request->hold_id);
+    if (!hold) return hold_has_ended();
+
+    Tess__Dfs__FileRecord record = TESS__DFS__FILE_RECORD__INIT;
+    record.block_bytes = names->env.settings->block_size;
+    record.replication = (uint32_t)names->env.settings->replication;
+    record.hold_id = request->hold_id;
+    record.token = request->token;
+    const ns_file *file = g_hash_table_lookup(hold->files, &request->token);
+    if (file) record = *file->record;
+    if (file && file->blocks) return tess_error(TESS_PRECONDITION, "the file is closed");
+    if (!file && request->file_id) return hold_has_ended();
+
+    Tess__Dfs__PlaceReply reply = TESS__DFS__PLACE_REPLY__INIT;
+    reply.file_id = file ? file->id : 0;
+    reply.block_bytes = record.block_bytes;
+    reply.replicas_min = MIN(record.replication, REPLICAS_ENOUGH);
+    g_autoptr(GPtrArray) chosen = g_ptr_array_new();
+    tess_status st = TESS_SUCCESS;
+    if (!request->no_block) st = choose_nodes(names, request, &record, chosen, &reply.full_nodes);
+    if (tess_ok(st)) st = record_nodes(names, record, chosen, &reply.file_id);
+    if (!tess_ok(st)) return st;
+
+    tess_arena *arena = tess_arena_new(4 * TESS_KIB);
+    reply.peers = tess_arena_alloc(arena, chosen->len * sizeof *reply.peers);
+    for (size_t i = 0; i < chosen->len; i++)
+        reply.peers[reply.n_peers++] = describe_peer(arena, chosen->pdata[i], NULL);
+    tess_message_pack(&reply, out);
+    tess_arena_free(arena);
+    return TESS_SUCCESS;
+}
+
+static bool blocks_fit(const ns_file *file, const Tess__Dfs__CloseRequest *request) {
+    for (size_t i = 0; i < request->n_blocks; i++) {
+        const Tess__Dfs__BlockNodes *block = request->blocks[i];
+        if (block->n_node_ids == 0) return false;
+        for (size_t r = 0; r < block->n_node_ids; r++)
+            if (ns_file_slot(file, block->node_ids[r]) < 0) return false;
+    }
+    return request->n_blocks == tess_block_count(request->size, file->record->block_bytes);
+}
+
+static tess_status close_file(void *context, const void *message, tess_buf *out) {
+    const Tess__Dfs__CloseRequest *request = message;
+    NS_ENTER(context);
+    const ns_file *file = ns_find_file(names, request->file_id);
+    if (file && file->blocks) return TESS_SUCCESS;
+    if (!file || !file->hold) return hold_has_ended();
+    if (!blocks_fit(file, request))
+        return tess_error(TESS_INVALID, "the blocks do not fit the file's size and nodes");
+
+    Tess__Dfs__FileRecord record = *file->record;
+    record.state = TESS__DFS__FILE_RECORD__STATE__CLOSED;
+    record.size = request->size;
+    tess_status st = save_file(names, file->id, &record);
+    for (uint32_t i = 0; tess_ok(st) && i < request->n_blocks; i++)
+        for (size_t r = 0; r < request->blocks[i]->n_node_ids; r++)
+            ns_add_replica(names, (tess_block_id){file->id, i},
+                           ns_find_node(names, request->blocks[i]->node_ids[r]));
+    return st;
+}
+
+static tess_status discard(void *context, const void *message, tess_buf *out) {
+    NS_ENTER(context);
+    ns_file *file = ns_find_file(names, ((const Tess__Dfs__FileRequest *)message)->file_id);
+    if (file) ns_unhold_file(names, file);
+    return TESS_SUCCESS;
+}
+
+static Tess__Dfs__BlockPeers *describe_block(tess_arena *arena, const GArray *replicas,
+                                             ns_node *const *nodes) {
+    Tess__Dfs__BlockPeers *block = tess_arena_alloc(arena, sizeof *block);
+    tess__dfs__block_peers__init(block);
+    block->peers = tess_arena_alloc(arena, replicas->len * sizeof *block->peers);
+    for (size_t i = 0; i < replicas->len; i++) {
+        ns_replica replica = g_array_index(replicas, ns_replica, i);
+        const ns_node *node = nodes[replica.slot];
+        if (replica.generation == node->generation && !ns_node_is_replaced(node))
+            block->peers[block->n_peers++] = replica.slot;
+    }
+    return block;
+}
+
+static tess_status locate(void *context, const void *message, tess_buf *out) {
+    const Tess__Dfs__FileRequest *request = message;
+    NS_ENTER(context);
+    tess_status st = tess_namespace_check_file(names, request->file_id);
+    if (!tess_ok(st)) return st;
+    const ns_file *file = ns_find_file(names, request->file_id);
+    const ns_node *asker = ns_find_node(names, request->node_id);
+
+    tess_arena *arena = tess_arena_new(64 * TESS_KIB);
+    Tess__Dfs__Locations reply = TESS__DFS__LOCATIONS__INIT;
+    reply.size = file->record->size;
+    reply.block_bytes = file->record->block_bytes;
+    reply.complete = true;
+    reply.n_peers = file->record->n_nodes;
+    reply.peers = tess_arena_alloc(arena, reply.n_peers * sizeof *reply.peers);
+    ns_node **nodes = tess_arena_alloc(arena, reply.n_peers * sizeof *nodes);
+    for (size_t i = 0; i < reply.n_peers; i++) {
+        nodes[i] = ns_find_node(names, file->record->nodes[i]);
+        reply.peers[i] = describe_peer(arena, nodes[i], asker);
+        reply.complete &= nodes[i]->live || ns_node_is_replaced(nodes[i]);
+    }
+    reply.n_blocks = file->blocks->len;
+    reply.blocks = tess_arena_alloc(arena, reply.n_blocks * sizeof *reply.blocks);
+    for (size_t i = 0; i < reply.n_blocks; i++)
+        reply.blocks[i] = describe_block(arena, file->blocks->pdata[i], nodes);
+    tess_message_pack(&reply, out);
+    tess_arena_free(arena);
+    return TESS_SUCCESS;
+}
+
+static tess_status renew_hold(void *context, const void *message, tess_buf *out) {
+    NS_ENTER(context);
+    ns_renew_hold(names, ((const Tess__Dfs__HoldRequest *)message)->hold_id);
+    return TESS_SUCCESS;
+}
+
+static tess_status release_hold(void *context, const void *message, tess_buf *out) {
+    NS_ENTER(context);
+    const ns_hold *hold =
+        g_hash_table_lookup(names->holds, &((const Tess__Dfs__HoldRequest *)message)->hold_id);
+    if (hold && !hold->pinned) tess_namespace_release(names, hold->id);
+    return TESS_SUCCESS;
+}
+
+void ns_serve_files(tess_namespace *names) {
+    static const tess_handler handlers[] = {
+        {"Place", place},
+        {"Close", close_file},
+        {"Discard", discard},
+        {"Locate", locate},
+        {"RenewHold", renew_hold},
+        {"ReleaseHold", release_hold},
+        {0},
+    };
+    tess_rpc_server_add_service(names->env.server, &tess__dfs__files__descriptor, handlers, names,
+                                SERVICE_THREADS);
+}

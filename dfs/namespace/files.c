@@ -1,0 +1,244 @@
+/* What keeps a file, and how it goes:
+ *
+ *   held --first reference--> referenced
+ *     |                          |  ^
+ *     | discard, or the          v  | a reference
+ *     +-- hold's end --------> unused --delete_delay--> deleted --every node confirms--> no record
+ *
+ * Only the last two steps are commits. The rest is rebuilt at each start, which restarts the waits.
+ */
+#include <inttypes.h>
+
+#include "base/logging.h"
+#include "dfs/namespace/internal.h"
+
+enum { HOLD_LIFE_MS = 60000, DELETIONS_PER_COMMIT = 10000 };
+
+const tess_record_kind ns_file_kind = {"dfs/file/", &tess__dfs__file_record__descriptor};
+
+ns_file *ns_find_file(tess_namespace *names, uint64_t id) {
+    return g_hash_table_lookup(names->files, &id);
+}
+
+static bool is_deleted(const ns_file *file) {
+    return file->record->state == TESS__DFS__FILE_RECORD__STATE__DELETED;
+}
+
+/* Called after every change to what keeps the file. */
+static void update_use(tess_namespace *names, ns_file *file) {
+    bool unused = !file->refs && !file->hold && !is_deleted(file);
+    if (unused == (file->unused_link.data != NULL)) return;
+    if (unused) {
+        file->unused_since_ms = ns_now_ms(names);
+        file->unused_link.data = file;
+        g_queue_push_tail_link(&names->unused, &file->unused_link);
+    } else {
+        g_queue_unlink(&names->unused, &file->unused_link);
+        file->unused_link.data = NULL;
+    }
+}
+
+static void hold_free(void *arg) {
+    ns_hold *hold = arg;
+    g_hash_table_unref(hold->files);
+    g_free(hold);
+}
+
+ns_hold *ns_renew_hold(tess_namespace *names, uint64_t hold_id) {
+    ns_hold *hold = g_hash_table_lookup(names->holds, &hold_id);
+    if (!hold) {
+        hold = g_new0(ns_hold, 1);
+        hold->id = hold_id;
+        hold->files = g_hash_table_new(g_int64_hash, g_int64_equal);
+        g_hash_table_insert(names->holds, &hold->id, hold);
+    }
+    hold->expires_ms = ns_now_ms(names) + HOLD_LIFE_MS;
+    return hold;
+}
+
+void ns_unhold_file(tess_namespace *names, ns_file *file) {
+    if (!file->hold) return;
+    g_hash_table_remove(file->hold->files, &file->token);
+    file->hold = NULL;
+    /* Saved soon, or after a restart a node's lifelong hold would keep the file again. */
+    g_array_append_val(names->unheld, file->id);
+    update_use(names, file);
+}
+
+static void empty_hold(tess_namespace *names, ns_hold *hold) {
+    g_autoptr(GList) files = g_hash_table_get_values(hold->files);
+    for (GList *link = files; link; link = link->next) ns_unhold_file(names, link->data);
+}
+
+void ns_expire_holds(tess_namespace *names) {
+    int64_t now_ms = ns_now_ms(names);
+    GHashTableIter it;
+    g_hash_table_iter_init(&it, names->holds);
+    for (ns_hold *hold; g_hash_table_iter_next(&it, NULL, (void **)&hold);) {
+        if (hold->pinned || now_ms < hold->expires_ms) continue;
+        empty_hold(names, hold);
+        g_hash_table_iter_remove(&it);
+    }
+}
+
+void tess_namespace_hold(tess_namespace *names, uint64_t hold_id) {
+    ns_renew_hold(names, hold_id)->pinned = true;
+}
+
+void tess_namespace_release(tess_namespace *names, uint64_t hold_id) {
+    ns_hold *hold = g_hash_table_lookup(names->holds, &hold_id);
+    if (!hold) return;
+    empty_hold(names, hold);
+    g_hash_table_remove(names->holds, &hold_id);
+}
+
+tess_status tess_namespace_check_file(tess_namespace *names, uint64_t file_id) {
+    const ns_file *file = ns_find_file(names, file_id);
+    if (!file || is_deleted(file))
+        return tess_error(TESS_NOT_FOUND, "file %" PRIu64 " does not exist", file_id);
+    if (!file->blocks)
+        return tess_error(TESS_PRECONDITION, "file %" PRIu64 " is still being written", file_id);
+    return TESS_SUCCESS;
+}
+
+void tess_namespace_ref(tess_namespace *names, uint64_t file_id) {
+    ns_file *file = ns_find_file(names, file_id);
+    if (!file) {
+        tess_warn("the metadata refers to file %" PRIu64 ", which does not exist", file_id);
+        return;
+    }
+    file->refs++;
+    ns_unhold_file(names, file);
+    update_use(names, file);
+}
+
+void tess_namespace_unref(tess_namespace *names, uint64_t file_id) {
+    ns_file *file = ns_find_file(names, file_id);
+    if (!file) return;
+    TESS_ASSERT(file->refs > 0);
+    file->refs--;
+    update_use(names, file);
+}
+
+int ns_file_slot(const ns_file *file, uint64_t node_id) {
+    for (size_t i = 0; i < file->record->n_nodes; i++)
+        if (file->record->nodes[i] == node_id) return (int)i;
+    return -1;
+}
+
+bool ns_add_replica(tess_namespace *names, tess_block_id block, const ns_node *node) {
+    const ns_file *file = ns_find_file(names, block.file_id);
+    int slot = file ? ns_file_slot(file, node->id) : -1;
+    if (slot < 0) return false;
+    if (!file->blocks) return true; /* Its close will name its replicas, or it is on its way out. */
+    if (block.index >= file->blocks->len) return false;
+
+    GArray *replicas = file->blocks->pdata[block.index];
+    size_t i = 0;
+    while (i < replicas->len && g_array_index(replicas, ns_replica, i).slot != (uint32_t)slot) i++;
+    if (i == replicas->len) g_array_set_size(replicas, replicas->len + 1);
+    g_array_index(replicas, ns_replica, i) = (ns_replica){(uint32_t)slot, node->generation};
+    return true;
+}
+
+void ns_confirm_deletion(tess_namespace *names, ns_node *node, uint64_t file_id) {
+    ns_file *file = g_hash_table_lookup(node->doomed, &file_id);
+    if (!file) return;
+    g_hash_table_remove(node->doomed, &file_id);
+    if (--file->nodes_owing == 0) g_array_append_val(names->gone, file_id);
+}
+
+static void order_deletion(tess_namespace *names, ns_file *file) {
+    g_clear_pointer(&file->blocks, g_ptr_array_unref);
+    for (size_t i = 0; i < file->record->n_nodes; i++) {
+        ns_node *node = ns_find_node(names, file->record->nodes[i]);
+        file->nodes_owing += g_hash_table_insert(node->doomed, &file->id, file);
+    }
+    if (file->nodes_owing == 0) g_array_append_val(names->gone, file->id);
+}
+
+static void make_blocks(ns_file *file) {
+    unsigned count = (unsigned)tess_block_count(file->record->size, file->record->block_bytes);
+    file->blocks = g_ptr_array_new_full(count, (GDestroyNotify)g_array_unref);
+    for (unsigned i = 0; i < count; i++)
+        g_ptr_array_add(file->blocks, g_array_new(FALSE, FALSE, sizeof(ns_replica)));
+}
+
+static ns_file *add_file(tess_namespace *names, uint64_t id, const Tess__Dfs__FileRecord *record) {
+    ns_file *file = g_new0(ns_file, 1);
+    file->id = id;
+    file->token = record->token;
+    g_hash_table_insert(names->files, &file->id, file);
+    if (record->hold_id) {
+        file->hold = ns_renew_hold(names, record->hold_id);
+        g_hash_table_insert(file->hold->files, &file->token, file);
+    }
+    return file;
+}
+
+static void file_free(void *arg) {
+    ns_file *file = arg;
+    tess_message_free(file->record);
+    g_clear_pointer(&file->blocks, g_ptr_array_unref);
+    g_free(file);
+}
+
+static void watch_file(void *context, uint64_t id, void *record) {
+    tess_namespace *names = context;
+    if (!record) {
+        g_hash_table_remove(names->files, &id);
+        return;
+    }
+    ns_file *file = ns_find_file(names, id);
+    if (!file) file = add_file(names, id, record);
+    tess_message_free(file->record);
+    file->record = record;
+    if (is_deleted(file))
+        order_deletion(names, file);
+    else if (file->record->state == TESS__DFS__FILE_RECORD__STATE__CLOSED && !file->blocks)
+        make_blocks(file);
+    update_use(names, file);
+}
+
+static void put_unheld(tess_txn *txn, const ns_file *file, Tess__Dfs__FileRecord__State state) {
+    Tess__Dfs__FileRecord record = *file->record;
+    record.hold_id = record.token = 0;
+    record.state = state;
+    tess_txn_put(txn, &ns_file_kind, file->id, &record);
+}
+
+tess_status ns_collect_files(tess_namespace *names) {
+    g_autoptr(tess_txn) txn = tess_txn_new();
+    for (size_t i = 0; i < names->unheld->len; i++) {
+        const ns_file *file = ns_find_file(names, g_array_index(names->unheld, uint64_t, i));
+        put_unheld(txn, file, file->record->state);
+    }
+    for (size_t i = 0; i < names->gone->len; i++)
+        tess_txn_delete(txn, &ns_file_kind, g_array_index(names->gone, uint64_t, i));
+    g_array_set_size(names->unheld, 0);
+    g_array_set_size(names->gone, 0);
+
+    int64_t cutoff_ms = ns_now_ms(names) - (int64_t)names->env.settings->delete_delay_ms;
+    const GList *link = names->unused.head;
+    for (size_t n = 0; link && n < DELETIONS_PER_COMMIT; link = link->next, n++) {
+        const ns_file *file = link->data;
+        if (file->unused_since_ms > cutoff_ms) break;
+        put_unheld(txn, file, TESS__DFS__FILE_RECORD__STATE__DELETED);
+    }
+    return tess_meta_commit(names->env.meta, txn);
+}
+
+tess_status ns_files_open(tess_namespace *names) {
+    names->files = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, file_free);
+    names->holds = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, hold_free);
+    names->unheld = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    names->gone = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    return tess_meta_watch(names->env.meta, &ns_file_kind, watch_file, names);
+}
+
+void ns_files_close(tess_namespace *names) {
+    g_clear_pointer(&names->holds, g_hash_table_unref);
+    g_clear_pointer(&names->files, g_hash_table_unref);
+    g_clear_pointer(&names->unheld, g_array_unref);
+    g_clear_pointer(&names->gone, g_array_unref);
+}

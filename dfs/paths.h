@@ -1,0 +1,49 @@
+/* Names for files. A path starts at the root, with or without a leading "/" or "dfs:". A name is
+ * any bytes but "/" and NUL; "." and ".." mean what they usually do.
+ *
+ * Threads: any thread may call, and every call that takes a tess_dfs may block.
+ * Failure: each change is all or nothing. Messages name the path. */
+#pragma once
+
+#include "dfs/dfs.h"
+#include "proto/dfs.pb-c.h"
+
+enum {
+    TESS_DFS_NAME_MAX_BYTES = 255,
+    TESS_DFS_PATH_MAX_BYTES = 4096,
+    TESS_DFS_PUBLISH_MAX = 100000,
+    TESS_DFS_FILE_MODE = 0644,
+    TESS_DFS_DIR_MODE = 0755,
+};
+
+/* The names from the root down. The caller frees them with g_strfreev. */
+TESS_CHECKED tess_status tess_dfs_split_path(const char *path, char ***parts);
+/* For a terminal: keeps printable UTF-8, and writes other bytes and backslash as \xNN. The caller
+ * frees it with g_free. */
+char *tess_dfs_show_path(const char *path);
+
+/* An entry's file_id is 0 for a directory. The caller frees *out with tess_message_free. */
+TESS_CHECKED tess_status tess_dfs_stat(tess_dfs *dfs, const char *path, Tess__Dfs__Entry **out);
+
+/* Visits a directory's entries in order of name. `entry` is lent, and a failure ends the listing.
+ */
+typedef tess_status (*tess_dfs_entry_fn)(void *arg, const Tess__Dfs__Entry *entry);
+TESS_CHECKED tess_status tess_dfs_list(tess_dfs *dfs, const char *path, tess_dfs_entry_fn fn,
+                                       void *arg);
+
+typedef struct {
+    char *path;
+    uint64_t file_id; /* A finished file, or 0 for a directory. */
+    uint32_t mode;
+} tess_dfs_new_entry;
+
+enum {
+    TESS_DFS_OVERWRITE = 1, /* A file replaces a file, and a directory may be there already. */
+    TESS_DFS_MAKE_PARENTS = 2,
+};
+
+/* Makes all the entries in one step. A directory comes before what is in it. */
+TESS_CHECKED tess_status tess_dfs_publish(tess_dfs *dfs, const tess_dfs_new_entry *entries,
+                                          size_t n_entries, unsigned flags);
+/* A directory goes only if `recursive`, and then with all that is in it. */
+TESS_CHECKED tess_status tess_dfs_remove(tess_dfs *dfs, const char *path, bool recursive);
