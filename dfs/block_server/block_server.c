@@ -126,7 +126,7 @@ done:
 static void obey(tess_block_server *blocks, uint32_t generation,
                  const Tess__Dfs__HeartbeatReply *reply) {
     bool enrolled = !reply->must_enroll && reply->authority &&
-                      tess_identity_follows(blocks->identity, reply->authority);
+                    tess_identity_follows(blocks->identity, reply->authority);
     pthread_mutex_lock(&blocks->mutex);
     if (!enrolled && blocks->generation == generation) blocks->generation = 0;
     if (enrolled && reply->n_delete_files && !blocks->doomed)

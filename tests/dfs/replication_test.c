@@ -129,7 +129,8 @@ static void a_chunk_is_good_only_in_its_own_place(void **state) {
     assert_ok(tess_block_verify((tess_block_span){{7, 1}, 1024, 4}, tess_buf_slice(&stored)));
     const tess_block_span wrong[] = {{{8, 1}, 1024, 4}, {{7, 2}, 1024, 4}, {{7, 1}, 2048, 4}};
     for (size_t i = 0; i < G_N_ELEMENTS(wrong); i++)
-        assert_fails(tess_block_verify(wrong[i], tess_buf_slice(&stored)), TESS_CORRUPT, "checksum");
+        assert_fails(tess_block_verify(wrong[i], tess_buf_slice(&stored)), TESS_CORRUPT,
+                     "checksum");
     tess_buf_free(&stored);
 }
 
