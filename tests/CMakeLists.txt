@@ -33,6 +33,7 @@ foreach(folder base proto security rpc meta dfs storage regionserver master clie
                mapreduce cli)
   tessera_tests(${folder} ${folder})
 endforeach()
+tessera_tests(filters client storage)
 tessera_tests(log dfs)
 tessera_tests(cluster cli)
 
