@@ -47,9 +47,9 @@ static void ranges_are_read_in_the_order_of_the_scan(void **state) {
         tess_read_request request;
         const char *bounds, *keys;
     } cases[] = {
-        {{0}, "-b b-c e-", "abef"},         {{.reversed = true}, "e- b-d", "fecb"},
+        {{.rows_max = 0}, "-b b-c e-", "abef"},         {{.reversed = true}, "e- b-d", "fecb"},
         {{.rows_max = 3}, "a-c d-", "abd"}, {{.rows_max = 1, .reversed = true}, "-", "f"},
-        {{.batch_bytes = 1}, "b-", "b"},    {{0}, "", ""},
+        {{.batch_bytes = 1}, "b-", "b"},    {{.rows_max = 0}, "", ""},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(GString) keys = g_string_new("");
