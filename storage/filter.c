@@ -220,23 +220,34 @@ done:
     return st;
 }
 
+static tess_status decide(tess_evaluator *e, const tess_filter_node *node);
+
+static tess_status decide_condition(tess_evaluator *e, const tess_filter_node *condition) {
+    tess_node_state *state = tess_state_of(e, condition);
+    tess_status st;
+    TESS_TRY(st, decide(e, condition + 1));
+    TESS_TRY(st, yields_any(e, condition + 1, &state->verdict));
+    TESS_TRY(st, decide(e, tess_branch_of(e, condition)));
+    state->live_kinds = tess_live_kinds(e, tess_branch_of(e, condition));
+done:
+    return st;
+}
+
 /* Gives a verdict to each condition and SKIP, at or below `node`, that the row can reach. */
 static tess_status decide(tess_evaluator *e, const tess_filter_node *node) {
     tess_status st = TESS_SUCCESS;
     if (!(node->kinds & (TESS_KIND(CONDITION) | TESS_KIND(SKIP)))) return st;
-    bool *verdict = &tess_state_of(e, node)->verdict;
-    if (node->kind == TESS_FILTER_CONDITION) {
-        TESS_TRY(st, decide(e, node + 1));
-        TESS_TRY(st, yields_any(e, node + 1, verdict));
-        return decide(e, tess_branch_of(e, node));
-    }
+    if (node->kind == TESS_FILTER_CONDITION) return decide_condition(e, node);
+    tess_node_state *state = tess_state_of(e, node);
     size_t n_stages = e->stages.len;
+    state->live_kinds = 1U << node->kind;
     TESS_EACH_MEMBER (member, node) {
         TESS_TRY(st, decide(e, member));
+        state->live_kinds |= tess_live_kinds(e, member);
         if (node->kind == TESS_FILTER_CHAIN) e->stages.nodes[e->stages.len++] = member;
     }
     e->stages.len = n_stages;
-    if (node->kind == TESS_FILTER_SKIP) st = drops_none(e, node + 1, verdict);
+    if (node->kind == TESS_FILTER_SKIP) st = drops_none(e, node + 1, &state->verdict);
 done:
     return st;
 }

@@ -83,8 +83,9 @@ static bool walk_member(tess_evaluator *e, chain_walk *walk, const tess_filter_n
     walk->reached = wanted(e, member, walk->reached);
     bool over = is_row_end(e, walk->reached);
     if (over || !walk->counting) walk->allowed = walk->reached;
-    if (member->kinds & (TESS_KIND(PER_ROW) | TESS_KIND(OFFSET))) walk->counting = true;
-    return !over && !(member->kinds & TESS_KINDS_WITH_EFFECTS);
+    uint32_t kinds = tess_live_kinds(e, member);
+    if (kinds & (TESS_KIND(PER_ROW) | TESS_KIND(OFFSET))) walk->counting = true;
+    return !over && !(kinds & TESS_KINDS_WITH_EFFECTS);
 }
 
 static tess_place wanted_by_chain(tess_evaluator *e, const tess_filter_node *chain, tess_place at) {

@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     uint64_t stamp, count;
     bool verdict;
+    uint32_t live_kinds; /* See tess_live_kinds. */
     uint64_t while_bit;
     size_t first_family, end_family; /* The indexes that a family, or a range of them, covers. */
     tess_pattern *pattern;
@@ -89,6 +90,11 @@ static inline const tess_filter_node *tess_branch_of(tess_evaluator *e,
                                                      const tess_filter_node *condition) {
     const tess_filter_node *then = tess_filter_after(condition + 1);
     return tess_state_of(e, condition)->verdict ? then : tess_filter_after(then);
+}
+
+/* The kinds at and below `node`, without the predicates and branches that this row is done with. */
+static inline uint32_t tess_live_kinds(tess_evaluator *e, const tess_filter_node *node) {
+    return node->kinds & TESS_KIND(CONDITION) ? tess_state_of(e, node)->live_kinds : node->kinds;
 }
 
 /* filter_cell.c */

@@ -2,6 +2,7 @@
 
 #include <glib.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "storage/filter.h"
 
@@ -9,6 +10,8 @@
 #define BATCH_MAX_BYTES (3 * TESS_MIB)
 #define BATCH_BYTES_WITHOUT_BLOCKING (256 * TESS_KIB)
 enum { STEPS_PER_BATCH = 4 * 1024 * 1024 }; /* Tens of milliseconds. */
+/* Steps do not count waits for files, or cells that the scanner hides, so time has a limit too. */
+enum { BATCH_MAX_MS = 1000, ROWS_PER_LOOK_AT_CLOCK = 32 };
 
 typedef struct {
     const tess_read_request *request;
@@ -21,7 +24,8 @@ typedef struct {
     tess_buf *reply;
     size_t reply_start;
     tess_read_summary summary;
-    uint64_t steps; /* Besides the evaluator's. */
+    uint64_t steps;      /* Besides the evaluator's. */
+    int64_t deadline_ms; /* 0 until the first look at the clock. */
     bool over;
 } reader;
 
@@ -125,10 +129,17 @@ done:
     return st;
 }
 
+static bool is_late(reader *r) {
+    if (r->summary.rows_seen % ROWS_PER_LOOK_AT_CLOCK) return false;
+    int64_t now_ms = tess_now_ms();
+    if (!r->deadline_ms) r->deadline_ms = now_ms + BATCH_MAX_MS;
+    return now_ms >= r->deadline_ms;
+}
+
 /* Ends the read after the row `key`, if there is a reason to. */
 static void consider_ending(reader *r, tess_slice key, bool more_may_follow) {
-    bool batch_is_full =
-        r->reply->len - r->reply_start >= r->batch_bytes || steps_taken(r) >= STEPS_PER_BATCH;
+    bool batch_is_full = r->reply->len - r->reply_start >= r->batch_bytes ||
+                         steps_taken(r) >= STEPS_PER_BATCH || is_late(r);
     if (r->evaluator && tess_evaluator_progress(r->evaluator)->stopped) {
         r->summary.end = TESS_READ_STOPPED;
     } else if (r->summary.rows_returned == r->rows_max || !more_may_follow) {

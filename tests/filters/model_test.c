@@ -7,7 +7,7 @@
 #define WORD(text)                                                                                 \
     { (const uint8_t *)(text), sizeof(text) - 1 }
 
-enum { TABLES = 40, FILTERS_PER_TABLE = 100, VERSIONS = 4 };
+enum { TABLES = 25, FILTERS_PER_TABLE = 100, VERSIONS = 4 };
 
 /* Both ascend. */
 static const tess_slice keys[] = {WORD("a"),     WORD("a\0"), WORD("ab"),

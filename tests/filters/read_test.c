@@ -47,9 +47,9 @@ static void ranges_are_read_in_the_order_of_the_scan(void **state) {
         tess_read_request request;
         const char *bounds, *keys;
     } cases[] = {
-        {{.rows_max = 0}, "-b b-c e-", "abef"},         {{.reversed = true}, "e- b-d", "fecb"},
-        {{.rows_max = 3}, "a-c d-", "abd"}, {{.rows_max = 1, .reversed = true}, "-", "f"},
-        {{.batch_bytes = 1}, "b-", "b"},    {{.rows_max = 0}, "", ""},
+        {{.rows_max = 0}, "-b b-c e-", "abef"}, {{.reversed = true}, "e- b-d", "fecb"},
+        {{.rows_max = 3}, "a-c d-", "abd"},     {{.rows_max = 1, .reversed = true}, "-", "f"},
+        {{.batch_bytes = 1}, "b-", "b"},        {{.rows_max = 0}, "", ""},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(GString) keys = g_string_new("");
@@ -82,15 +82,24 @@ static scan_result scan(const test_table *table, tessera_filter *filter,
 
 static void fruitless_work_pauses_the_read(void **state) {
     enum { ROWS = 140000 };
-    test_table table = numbered_rows(ROWS);
+    test_table table = table_new();
+    for (uint32_t i = 0; i < ROWS; i++) {
+        uint32_t key = htobe32(i);
+        tess_edit edit = {.kind = i % 2 ? TESS_EDIT_PUT : TESS_EDIT_DELETE_FAMILY,
+                          .end_us = TESS_END_OF_TIME};
+        table_apply(&table, tess_slice_of(&key, sizeof key), 'f', edit);
+    }
     scan_result result = scan(&table, tessera_filter_equals(TESSERA_FIELD_VALUE, tessera_str("x")),
                               (tess_read_request){0});
     assert_true(result.batches > 1);
     assert_int_equal(result.summary.rows_seen, ROWS);
     assert_int_equal(result.summary.rows_returned, 0);
-    assert_fails(
-        read_once(&table, &on_an_event_loop, (tess_read_request){.count_only = true}, "-", NULL),
-        TESS_WOULD_BLOCK, "");
+
+    tess_read_request count = {.count_only = true};
+    result = scan(&table, NULL, count);
+    assert_true(result.batches > 1);
+    assert_int_equal(result.summary.rows_returned, ROWS / 2);
+    assert_fails(read_once(&table, &on_an_event_loop, count, "-", NULL), TESS_WOULD_BLOCK, "");
     table_free(&table);
 }
 
