@@ -313,9 +313,9 @@ static GArray *apply(model *m, model_row *row, const GArray *in) {
     }
 }
 
-GArray *model_apply(model *filter, tess_slice key, const GArray *cells) {
+GArray *model_apply(model *m, tess_slice key, const GArray *cells) {
     model_row row = {key, list_new()};
-    g_autoptr(GArray) rest = apply(filter, &row, cells);
+    g_autoptr(GArray) rest = apply(m, &row, cells);
     GArray *out = append(row.sunk, rest);
     g_array_sort(out, by_position);
     for (guint i = 0; i < out->len; i++)

@@ -17,7 +17,7 @@ typedef enum { BIGTABLE, HBASE } dialect;
 
 tess_slice random_word(GRand *random); /* Short, and from few enough that they often meet. */
 model *model_random(GRand *random, dialect which);
-void model_free(model *filter);
-tessera_filter *model_filter(const model *filter);
+void model_free(model *m);
+tessera_filter *model_filter(const model *m);
 /* Gives a new array of model_cell. Rows must be given in the order of the scan. */
-GArray *model_apply(model *filter, tess_slice key, const GArray *cells);
+GArray *model_apply(model *m, tess_slice key, const GArray *cells);

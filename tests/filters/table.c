@@ -66,7 +66,7 @@ char *joined(GPtrArray *lines) {
 
 static void add_rows(GPtrArray *lines, tess_slice rows) {
     while (rows.len) {
-        tess_slice key;
+        tess_slice key = TESS_EMPTY;
         tess_cell cell = {0};
         tess_took took;
         assert_true(tess_take_bytes(&rows, &key));
