@@ -39,7 +39,7 @@ static tess_status ignore_tuning(void *target, const tess_literal *value) {
 
 typedef struct {
     tessera_family *family;
-    tess_retention retention;
+    tess_keep retention;
     bool sets_retention, sets_rule;
     tess_arena *arena;
 } family_draft;
@@ -53,7 +53,7 @@ static tess_status set_name(void *draft, const tess_literal *value) {
     return read_name(value, ((family_draft *)draft)->family);
 }
 
-static tess_retention *edit_retention(family_draft *draft) {
+static tess_keep *edit_retention(family_draft *draft) {
     draft->sets_retention = true;
     return &draft->retention;
 }
@@ -164,7 +164,7 @@ tess_status tess_default_family(const tess_literal *name, tessera_family *out) {
 }
 
 static tess_status settle_rule(const family_draft *draft, bool base_is_plain) {
-    const tess_retention *retention = &draft->retention;
+    const tess_keep *retention = &draft->retention;
     if (!draft->sets_retention) return TESS_SUCCESS;
     if (draft->sets_rule)
         return tess_error(TESS_INVALID,
@@ -178,7 +178,7 @@ static tess_status settle_rule(const family_draft *draft, bool base_is_plain) {
         return tess_error(TESS_INVALID,
                           "MIN_VERSIONS (%" PRIu64 ") is above VERSIONS (%" PRIu64 ")",
                           retention->min_versions, retention->versions);
-    draft->family->rule = tess_retention_rule(*retention, draft->arena);
+    draft->family->rule = tess_keep_to_rule(*retention, draft->arena);
     return TESS_SUCCESS;
 }
 
@@ -186,7 +186,7 @@ tess_status tess_read_family(const tess_literal *hash, const tessera_family *bas
                              tess_arena *arena, tessera_family *out) {
     *out = base ? *base : default_family;
     family_draft draft = {.family = out, .arena = arena};
-    bool base_is_plain = tess_retention_of(&out->rule, &draft.retention);
+    bool base_is_plain = tess_keep_from_rule(&out->rule, &draft.retention);
     tess_status st = tess_apply_options(hash, family_options, &draft);
     if (!tess_ok(st)) return st;
     if (base && out->aggregate != base->aggregate)

@@ -52,7 +52,6 @@ tess_status tess_lexer_take_failure(tess_lexer *lexer, tess_position *where) {
     if (failure.code == TESS_INVALID)
         *where = locate(lexer, MIN(lexer->failure_offset, lexer->text.len - 1));
     lexer->failure = TESS_SUCCESS;
-    lexer->at = lexer->text.len;
     return failure;
 }
 

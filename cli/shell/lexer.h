@@ -39,5 +39,5 @@ void tess_lexer_destroy(tess_lexer *lexer);
 void tess_lexer_start_statement(tess_lexer *lexer); /* Frees the tokens of the one before. */
 tess_token tess_lexer_next(tess_lexer *lexer);
 void tess_lexer_fail(tess_lexer *lexer, size_t offset, tess_status failure); /* Consumes it. */
-/* Hands over the failure, if any, and skips what is left of the line. */
+/* Hands over the failure, if any, and forgets it. */
 TESS_CHECKED tess_status tess_lexer_take_failure(tess_lexer *lexer, tess_position *where);

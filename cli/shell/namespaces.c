@@ -15,9 +15,20 @@ static tess_status compile_pattern(const tess_literal *arg, GRegex **out) {
                       shown);
 }
 
+static char *qualified_name(const char *name) {
+    return g_strconcat(strchr(name, ':') ? "" : "default:", name, NULL);
+}
+
+/* HBase's order, which keeps each namespace together. */
+static int by_qualified_name(const void *a, const void *b) {
+    g_autofree char *first = qualified_name(((const tessera_schema *)a)->name);
+    g_autofree char *second = qualified_name(((const tessera_schema *)b)->name);
+    return strcmp(first, second);
+}
+
 /* The name under which to list a table, or NULL to leave it out. */
 static const char *listed_name(const char *name, const char *space, const GRegex *pattern) {
-    g_autofree char *full = g_strconcat(strchr(name, ':') ? "" : "default:", name, NULL);
+    g_autofree char *full = qualified_name(name);
     if (!space) {
         bool matches =
             g_regex_match(pattern, name, 0, NULL) || g_regex_match(pattern, full, 0, NULL);
@@ -34,6 +45,7 @@ tess_status tess_print_tables(tess_shell *shell, const char *space, const tess_l
     tess_status st;
     TESS_TRY(st, compile_pattern(pattern, &regex));
     TESS_TRY(st, tess_status_of(tessera_list_tables(shell->client, &tables, &count)));
+    if (count) qsort(tables, count, sizeof *tables, by_qualified_name);
     tess_output_line(shell->out, "TABLE");
     for (size_t i = 0; i < count; i++) {
         const char *name = listed_name(tables[i].name, space, regex);

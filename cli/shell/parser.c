@@ -221,3 +221,7 @@ tess_status tess_parser_next(tess_parser *parser, tess_statement *out, tess_posi
     if (parser->token.kind != TESS_TOKEN_END) parse_statement(parser, out);
     return tess_lexer_take_failure(&parser->lexer, where);
 }
+
+void tess_parser_skip_line(tess_parser *parser) {
+    parser->lexer.at = parser->lexer.text.len;
+}

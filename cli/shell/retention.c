@@ -9,7 +9,7 @@ enum { US_PER_S = 1000000 };
 
 /* ---- From rules ---- */
 
-static bool take_age_with_floor(const tessera_rule *rule, tess_retention *out) {
+static bool take_age_with_floor(const tessera_rule *rule, tess_keep *out) {
     if (rule->count != 2) return false;
     const tessera_rule *a = &rule->all_of[0], *b = &rule->all_of[1];
     out->ttl_us = MAX(a->max_age_us, b->max_age_us);
@@ -18,7 +18,7 @@ static bool take_age_with_floor(const tessera_rule *rule, tess_retention *out) {
 }
 
 /* Fails if the rule is of another shape, or repeats a part that `out` already has. */
-static bool take_rule(const tessera_rule *rule, tess_retention *out) {
+static bool take_rule(const tessera_rule *rule, tess_keep *out) {
     if (rule->max_versions) {
         if (out->versions) return false;
         out->versions = rule->max_versions;
@@ -33,8 +33,8 @@ static bool take_rule(const tessera_rule *rule, tess_retention *out) {
     return true;
 }
 
-bool tess_retention_of(const tessera_rule *rule, tess_retention *out) {
-    *out = (tess_retention){0};
+bool tess_keep_from_rule(const tessera_rule *rule, tess_keep *out) {
+    *out = (tess_keep){0};
     if (!take_rule(rule, out)) return false;
     if (out->ttl_us == FOREVER_US && out->min_versions) out->ttl_us = 0;
     return out->versions < TESS_HBASE_UNLIMITED &&
@@ -80,8 +80,8 @@ static void describe_ttl(GString *text, int64_t ttl_s) {
 }
 
 void tess_describe_rule(GString *text, const tessera_rule *rule) {
-    tess_retention kept;
-    if (!tess_retention_of(rule, &kept) || kept.ttl_us % US_PER_S ||
+    tess_keep kept;
+    if (!tess_keep_from_rule(rule, &kept) || kept.ttl_us % US_PER_S ||
         kept.ttl_us / US_PER_S == TESS_HBASE_UNLIMITED) {
         g_string_append(text, "GC_RULE => ");
         spell_out(text, rule);
@@ -105,7 +105,7 @@ static const tessera_rule *pair(tess_arena *arena, tessera_rule first, tessera_r
     return members;
 }
 
-tessera_rule tess_retention_rule(tess_retention retention, tess_arena *arena) {
+tessera_rule tess_keep_to_rule(tess_keep retention, tess_arena *arena) {
     tessera_rule by_count = {.max_versions = retention.versions};
     tessera_rule by_age = {.max_age_us = retention.ttl_us};
     if (retention.min_versions) {

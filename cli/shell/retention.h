@@ -18,12 +18,12 @@
 typedef struct { /* Zero is unset. */
     uint64_t versions, min_versions;
     int64_t ttl_us;
-} tess_retention;
+} tess_keep;
 
 /* False if HBase's attributes cannot express the rule. */
-bool tess_retention_of(const tessera_rule *rule, tess_retention *out);
+bool tess_keep_from_rule(const tessera_rule *rule, tess_keep *out);
 /* Both allocate the rule's members in `arena`. */
-tessera_rule tess_retention_rule(tess_retention retention, tess_arena *arena);
+tessera_rule tess_keep_to_rule(tess_keep retention, tess_arena *arena);
 TESS_CHECKED tess_status tess_arg_rule(const tess_literal *arg, tess_arena *arena,
                                        tessera_rule *out);
 /* Appends the attributes that would make this rule again. */

@@ -70,6 +70,7 @@ static int run_statements(tess_shell *shell, tess_line_source *source, bool inte
             st = run_statement(shell, &statement);
         }
         if (tess_ok(st)) continue;
+        tess_parser_skip_line(parser); /* What follows a semicolon may rely on what failed. */
         if (interactive && st.code == TESS_CANCELLED) {
             fputs(where.line ? "\nInterrupted\n" : "", stderr);
             tess_status_free(st);

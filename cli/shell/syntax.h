@@ -9,7 +9,7 @@
  *
  * Ownership: a statement and its literals belong to the parser, until its next call.
  * Threads:   one at a time.
- * Failure:   after an error the parser drops the rest of the line, and may be called again. */
+ * Failure:   to go on after an error, skip the line. */
 #pragma once
 
 #include "base/base.h"
@@ -63,3 +63,4 @@ void tess_parser_free(tess_parser *parser);
 /* A syntax error is TESS_INVALID, and sets *where. Any other failure is the source's. */
 TESS_CHECKED tess_status tess_parser_next(tess_parser *parser, tess_statement *out,
                                           tess_position *where);
+void tess_parser_skip_line(tess_parser *parser); /* Drops what is left of the last line read. */

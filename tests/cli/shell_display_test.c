@@ -98,9 +98,9 @@ static void a_rule_is_described_in_hbases_terms_only_if_they_are_exact(void **st
 static void every_combination_of_attributes_survives_being_a_rule(void **state) {
     tess_arena *arena = tess_arena_new(TESS_KIB);
     for (int set = 0; set < 8; set++) {
-        tess_retention given = {set & 1 ? 5 : 0, set & 2 ? 2 : 0, set & 4 ? 7000000 : 0}, found;
-        tessera_rule rule = tess_retention_rule(given, arena);
-        assert_true(tess_retention_of(&rule, &found));
+        tess_keep given = {set & 1 ? 5 : 0, set & 2 ? 2 : 0, set & 4 ? 7000000 : 0}, found;
+        tessera_rule rule = tess_keep_to_rule(given, arena);
+        assert_true(tess_keep_from_rule(&rule, &found));
         assert_memory_equal(&found, &given, sizeof given);
     }
     tess_arena_free(arena);

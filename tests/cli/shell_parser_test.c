@@ -51,6 +51,7 @@ static char *parse(tess_slice script, GString *prompts) {
             assert_int_equal(st.code, TESS_INVALID);
             g_string_append_printf(out, "%zu:%zu %s ", where.line, where.column, st.msg);
             tess_status_free(st);
+            tess_parser_skip_line(parser);
             continue;
         }
         if (!statement.command) break;
