@@ -66,7 +66,7 @@ void tess_block_reader_free(tess_block_reader *reader) {
     tess_scratch_free(&reader->qualifier);
 }
 
-bool tess_block_open(tess_block_reader *reader, tess_slice bytes) {
+bool tess_block_reader_open(tess_block_reader *reader, tess_slice bytes) {
     tess_slice body;
     if (bytes.len < TRAILER_BYTES || !tess_take(&bytes, bytes.len - TRAILER_BYTES, &body) ||
         !tess_take_i64(&bytes, &reader->base_us) || !tess_take_u32(&bytes, &reader->n_runs) ||

@@ -33,7 +33,7 @@ typedef struct {
 
 void tess_block_reader_init(tess_block_reader *reader);
 void tess_block_reader_free(tess_block_reader *reader);
-TESS_CHECKED bool tess_block_open(tess_block_reader *reader, tess_slice bytes);
+TESS_CHECKED bool tess_block_reader_open(tess_block_reader *reader, tess_slice bytes);
 
 /* To the first entry of a run, or of the first run whose row is not before `row`. */
 TESS_CHECKED bool tess_block_enter_run(tess_block_reader *reader, uint32_t run);

@@ -18,7 +18,7 @@ static bool open_partition(file_cursor *cursor, tess_slice bytes) {
            tess_take(&bytes, bytes.len - sizeof filter_bytes, &body) &&
            tess_take_u32(&bytes, &filter_bytes) && filter_bytes >= TESS_BLOOM_LINE_BYTES &&
            tess_take(&body, filter_bytes, &cursor->filter) &&
-           tess_block_open(&cursor->partition.reader, body);
+           tess_block_reader_open(&cursor->partition.reader, body);
 }
 
 /* Makes `level` hold the block that the level above points to. */
@@ -37,7 +37,8 @@ static tess_status load(file_cursor *cursor, tess_sstable_level *level) {
     tess_status st = tess_block_load(&cursor->loader, extent, is_index, &level->block);
     if (!tess_ok(st)) return st;
     tess_slice bytes = tess_block_bytes(level->block);
-    if ((is_index ? open_partition(cursor, bytes) : tess_block_open(&level->reader, bytes)) &&
+    if ((is_index ? open_partition(cursor, bytes)
+                  : tess_block_reader_open(&level->reader, bytes)) &&
         level->reader.n_runs)
         return TESS_SUCCESS;
     tess_block_unref(g_steal_pointer(&level->block));
@@ -47,7 +48,8 @@ static tess_status load(file_cursor *cursor, tess_sstable_level *level) {
 /* Leaves the root without an entry if the key is past the end of the file. */
 static tess_status find_partition(file_cursor *cursor, tess_slice row, const tess_key *key) {
     tess_block_reader *root = &cursor->root.reader;
-    if (!tess_block_open(root, cursor->loader.table->root) || !tess_block_seek(root, row, key))
+    if (!tess_block_reader_open(root, cursor->loader.table->root) ||
+        !tess_block_seek(root, row, key))
         return tess_sstable_damage(cursor->root.offset);
     return root->has_entry ? load(cursor, &cursor->partition) : TESS_SUCCESS;
 }

@@ -29,7 +29,7 @@ tess_status tess_sstable_divide(const tess_sstable *table, tess_range within, ui
     tess_block_reader_init(&root);
     row->len = 0;
     bool is_well_formed =
-        tess_block_open(&root, table->root) && divide(&root, within, part, parts, row);
+        tess_block_reader_open(&root, table->root) && divide(&root, within, part, parts, row);
     tess_block_reader_free(&root);
     return is_well_formed ? TESS_SUCCESS : tess_sstable_damage(table->summary_offset);
 }
