@@ -30,8 +30,6 @@ static const setting all_settings[] = {
      "Flush a region past this"},
     {"region_size", CLUSTER(region_size), SIZE, "1GiB", "1KiB", "1TiB",
      "A bulk load cuts a new table into regions no larger than this"},
-    {"repair_delay", CLUSTER(repair_delay_ms), DURATION, "5m", "0", "30d",
-     "How long a node may be gone before its blocks are copied again"},
     {"delete_delay", CLUSTER(delete_delay_ms), DURATION, "10s", "0", "30d",
      "How long an unused file stays readable"},
     {"lease", CLUSTER(lease_ms), DURATION, "2s", "200ms", "5m",

@@ -13,7 +13,6 @@ typedef struct { /* One type for all, so that one table in settings.c describes 
     uint64_t block_size;
     uint64_t memtable_size;
     uint64_t region_size;
-    uint64_t repair_delay_ms;
     uint64_t delete_delay_ms;
     uint64_t lease_ms;
     uint64_t task_memory;

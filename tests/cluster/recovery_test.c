@@ -1,0 +1,202 @@
+/* What regions promise when nodes, masters, disks and clocks fail. */
+#include <errno.h>
+#include <stdatomic.h>
+
+#include "cluster/cluster.h"
+#include "cluster/rows.h"
+
+#define DAY_US ((int64_t)86400 * 1000000)
+
+/* Flushes write blocks; the log does not. */
+static void break_flushes(fixture *f, size_t nodes, bool stall) {
+    for (size_t i = 0; i < nodes; i++)
+        test_disk_inject(test_cluster_disk(f->cluster, i), (test_fault){.calls = TEST_DISK_WRITE,
+                                                                        .path = "/blocks/",
+                                                                        .lasting = true,
+                                                                        .stall = stall,
+                                                                        .error = ENOSPC});
+}
+
+static void restart_all(fixture *f, size_t nodes) {
+    test_cluster_stop_master(f->cluster);
+    for (size_t i = 0; i < nodes; i++) test_cluster_cut_power(f->cluster, i);
+    test_cluster_start_master(f->cluster);
+    for (size_t i = 0; i < nodes; i++) test_cluster_start_node(f->cluster, i);
+}
+
+static void files_and_log_together_survive_a_power_cut(void **state) {
+    fixture *f = fixture_start(state, 3, "");
+    put(f, "a", "flushed");
+    put(f, "m", "deleted");
+    put(f, "z", "replaced");
+    assert_done(tessera_flush_table(f->client, "t"));
+    assert_done(tessera_delete(f->table, tessera_str("m")));
+    put(f, "z", "logged");
+    restart_all(f, 3);
+    assert_rows(f, "a=flushed z=logged");
+}
+
+static void owners_that_die_before_flushing_have_their_logs_replayed_in_order(void **state) {
+    fixture *f = fixture_start(state, 1, "");
+    const char *values[] = {"first", "second", "third"};
+    for (size_t i = 0; i < G_N_ELEMENTS(values); i++) {
+        put_at(f, "same", 5000, values[i]); /* Only the order of the logs tells these apart. */
+        put(f, values[i], "v");
+        test_cluster_cut_power(f->cluster, 0);
+        break_flushes(f, 1, false);
+        test_cluster_start_node(f->cluster, 0);
+    }
+    assert_rows(f, "first=v same=third second=v third=v");
+    restart_all(f, 1);
+    assert_done(tessera_flush_table(f->client, "t"));
+    assert_rows(f, "first=v same=third second=v third=v");
+}
+
+static void the_others_take_over_from_a_node_that_stays_away(void **state) {
+    fixture *f = fixture_start(state, 3, "lease=500ms");
+    put(f, "a", "1");
+    put(f, "m", "2");
+    put(f, "z", "3");
+    test_cluster_cut_power(f->cluster, 1);
+    assert_rows(f, "a=1 m=2 z=3");
+    put(f, "m", "4");
+    assert_rows(f, "a=1 m=4 z=3");
+}
+
+static void rows_are_served_while_the_master_is_down(void **state) {
+    fixture *f = fixture_start(state, 3, "");
+    const char *rows[] = {"a", "m", "z"};
+    for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) put(f, rows[i], "before");
+    test_cluster_stop_master(f->cluster);
+    for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) put(f, rows[i], "during");
+    assert_rows(f, "a=during m=during z=during");
+    test_cluster_start_master(f->cluster);
+    assert_done(tessera_flush_table(f->client, "t"));
+}
+
+typedef struct {
+    fixture *f;
+    atomic_bool stop;
+    atomic_size_t sent;
+    tess_status failure;
+} counting;
+
+static tess_status count_up(void *arg, size_t thread) {
+    counting *job = arg;
+    tessera_mutation *increment = tessera_mutation_new(tessera_str(thread % 2 ? "a" : "z"));
+    tessera_mutation_increment(increment, "f", tessera_str("q"), 1);
+    tess_status st = TESS_SUCCESS;
+    for (; tess_ok(st) && !job->stop; job->sent++)
+        st = tess_status_of(tessera_write(job->f->table, increment, NULL));
+    tessera_mutation_free(increment);
+    if (!tess_ok(st)) job->stop = true;
+    return st;
+}
+
+static void run_counters(void *arg) {
+    counting *job = arg;
+    job->failure = tess_parallel(8, 8, count_up, job);
+}
+
+static void let_some_through(counting *job) {
+    size_t goal = job->sent + 200;
+    assert_eventually(job->sent >= goal || job->stop);
+}
+
+static size_t counter_in(fixture *f, const char *key) {
+    tessera_row *row = NULL;
+    assert_done(tessera_get(f->table, tessera_str(key), NULL, &row));
+    assert_int_equal(row->cell_count, 1);
+    uint64_t big_endian;
+    memcpy(&big_endian, row->cells[0].value.data, sizeof big_endian);
+    tessera_row_free(row);
+    return be64toh(big_endian);
+}
+
+static void each_increment_applies_once_across_restarts_and_reopenings(void **state) {
+    fixture *f = fixture_start(state, 3, "memtable_size=16KiB");
+    counting job = {.f = f};
+    pthread_t counters = tess_thread_start("counters", run_counters, &job);
+    for (size_t node = 0; node < 3; node++) {
+        let_some_through(&job);
+        test_cluster_cut_power(f->cluster, node);
+        test_cluster_start_node(f->cluster, node);
+        let_some_through(&job);
+        assert_done(tessera_drop_prefix(f->client, "t", tessera_str("m")));
+    }
+    restart_all(f, 3);
+    let_some_through(&job);
+    job.stop = true;
+    tess_thread_join(counters);
+    assert_ok(job.failure);
+    assert_int_equal(counter_in(f, "a") + counter_in(f, "z"), job.sent);
+}
+
+static void a_jump_of_a_nodes_clock_neither_destroys_nor_outranks_a_cell(void **state) {
+    fixture *f = fixture_start(state, 1, "");
+    tessera_family_change hourly = {TESSERA_UPDATE_FAMILY,
+                                    {.name = "f", .rule.max_age_us = DAY_US / 24}};
+    assert_done(tessera_alter_table(f->client, "t",
+                                    &(tessera_alteration){.changes = &hourly, .change_count = 1}));
+    put(f, "live", "old");
+    put_at(f, "expired", tess_clock_wall_us(tess_system_clock()) - DAY_US / 2, "v");
+
+    test_cluster_skew_clock(f->cluster, 0, DAY_US);
+    put(f, "raced", "ahead");
+    assert_done(tessera_flush_table(f->client, "t"));
+    assert_done(tessera_compact_table(f->client, "t", true));
+    test_cluster_skew_clock(f->cluster, 0, -DAY_US);
+    put(f, "raced", "behind");
+    assert_rows(f, "live=old raced=behind");
+}
+
+static void note_write(void *arg, tessera_error *error, tessera_outcome outcome) {
+    atomic_size_t *counts = arg;
+    counts[error != NULL]++;
+    tessera_error_free(error);
+}
+
+static void writers_wait_for_a_stalled_flush_and_then_go_on(void **state) {
+    enum { WRITES = 400 };
+    fixture *f = fixture_start(state, 1, "memtable_size=16KiB");
+    put(f, "a", "v");
+    break_flushes(f, 1, true);
+    atomic_size_t counts[2] = {0};
+    g_autofree char *value = g_strnfill(1000, 'v');
+    for (int i = 0; i < WRITES; i++) {
+        tessera_mutation *row = tessera_mutation_new(tessera_str("b"));
+        tessera_mutation_put(row, "f", tessera_str("q"), i, tessera_str(value));
+        tessera_write_async(f->table, row, note_write, counts);
+        tessera_mutation_free(row);
+    }
+    assert_eventually(test_disk_strikes(test_cluster_disk(f->cluster, 0)) > 0);
+    put(f, "z", "another region's writes go past them");
+    assert_in_range(counts[0], 1, WRITES / 2);
+    test_disk_heal(test_cluster_disk(f->cluster, 0));
+    assert_eventually(counts[0] + counts[1] == WRITES);
+    assert_int_equal(counts[1], 0);
+}
+
+static void with_no_room_to_flush_reads_go_on_and_a_table_can_be_dropped(void **state) {
+    fixture *f = fixture_start(state, 1, "");
+    put(f, "a", "v");
+    break_flushes(f, 1, false);
+    assert_fails(tess_status_of(tessera_flush_table(f->client, "t")), TESS_EXHAUSTED,
+                 "No space left");
+    assert_rows(f, "a=v");
+    assert_done(tessera_drop_table(f->client, "t"));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        FIXTURE_TEST(files_and_log_together_survive_a_power_cut),
+        FIXTURE_TEST(owners_that_die_before_flushing_have_their_logs_replayed_in_order),
+        FIXTURE_TEST(the_others_take_over_from_a_node_that_stays_away),
+        FIXTURE_TEST(rows_are_served_while_the_master_is_down),
+        FIXTURE_TEST(each_increment_applies_once_across_restarts_and_reopenings),
+        FIXTURE_TEST(a_jump_of_a_nodes_clock_neither_destroys_nor_outranks_a_cell),
+        FIXTURE_TEST(writers_wait_for_a_stalled_flush_and_then_go_on),
+        FIXTURE_TEST(with_no_room_to_flush_reads_go_on_and_a_table_can_be_dropped),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
