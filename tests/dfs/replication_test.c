@@ -200,6 +200,7 @@ static void two_nodes_are_enough_to_write_and_one_is_not(void **state) {
     tess_dfs *hasty = client_new(c, NOWHERE, 0, 500);
     assert_fails(try_write(hasty, 10, &id), TESS_UNAVAILABLE, "needs 2 nodes");
     pass_time(c, 4000);
+    assert_eventually(!is_live(c, 1));
     assert_fails(try_write(hasty, 10, &id), TESS_UNAVAILABLE, "too few are live");
     tess_dfs_free(hasty);
 }
@@ -242,6 +243,7 @@ static void no_failed_disk_call_passes_for_a_replica(void **state) {
     cluster *c = *state;
     stop_node(c, 2);
     pass_time(c, 4000);
+    assert_eventually(!is_live(c, 2));
     tess_disk *disk = c->nodes[0].disk;
     for (uint64_t skip = 0;; skip++) {
         assert_eventually(is_live(c, 0) && is_live(c, 1));
