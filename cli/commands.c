@@ -13,6 +13,7 @@ static const tess_command commands[] = {
     {"master", "Run a master", tess_command_master},
     {"node", "Run a node", tess_command_node},
     {"shell", "Run the HBase shell's commands", tess_command_shell},
+    {"fs", "Work with files", tess_command_fs},
     {"status", "Show the cluster's nodes", tess_command_status},
     {"regions", "List a table's regions", tess_command_regions},
     {"bench", "Measure the cluster with YCSB's workloads", tess_command_bench},
