@@ -62,8 +62,8 @@ static tess_status check_header(tess_slice header, tess_block_id block) {
     return TESS_SUCCESS;
 }
 
-tess_status tess_block_open(tess_disk *disk, const char *block_dir, tess_block_id block,
-                            tess_file **out) {
+tess_status tess_block_open_file(tess_disk *disk, const char *block_dir, tess_block_id block,
+                                 tess_file **out) {
     g_autofree char *path = tess_block_path(block_dir, block);
     tess_file *file = NULL;
     uint8_t header[HEADER_BYTES];

@@ -33,8 +33,8 @@ bool tess_block_parse_name(const char *name, tess_block_id *block);
 
 void tess_block_put_header(tess_buf *buf, tess_block_id block);
 /* Opens a block to read, and checks its header. */
-TESS_CHECKED tess_status tess_block_open(tess_disk *disk, const char *block_dir,
-                                         tess_block_id block, tess_file **out);
+TESS_CHECKED tess_status tess_block_open_file(tess_disk *disk, const char *block_dir,
+                                              tess_block_id block, tess_file **out);
 
 /* Offsets count data only. This one is a chunk's, and the result is a place in the block's file. */
 uint64_t tess_block_position(uint64_t offset);

@@ -169,7 +169,7 @@ static void run_read(void *arg) {
     size_t wanted = tess_block_stored_bytes(span.len), got = 0;
     g_autofree uint8_t *stored = g_malloc(wanted);
     tess_file *file = NULL;
-    tess_status st = tess_block_open(work->store->disk, work->store->dir, span.block, &file);
+    tess_status st = tess_block_open_file(work->store->disk, work->store->dir, span.block, &file);
     if (tess_ok(st)) st = file->read(file, tess_block_position(span.offset), wanted, stored, &got);
     tess_file_close(file);
     tess_pipe_reply(work->ticket, st, tess_slice_of(stored, got));

@@ -85,7 +85,7 @@ static tess_status acquire(dfs_local_blocks *local, tess_block_id id, open_block
     if (block) return TESS_SUCCESS;
 
     tess_file *file;
-    tess_status st = tess_block_open(local->disk, local->dir, id, &file);
+    tess_status st = tess_block_open_file(local->disk, local->dir, id, &file);
     if (!tess_ok(st)) return st;
     *out = block = g_atomic_rc_box_new(open_block);
     *block = (open_block){.block = id, .file = file, .link.data = block};

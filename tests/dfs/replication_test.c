@@ -145,7 +145,7 @@ static void a_newer_block_format_is_refused_by_name(void **state) {
     g_autofree char *path = tess_block_path(dir, block);
     assert_ok(tess_disk_replace(tess_system_disk(), path, tess_buf_slice(&header)));
     tess_file *file = NULL;
-    assert_fails(tess_block_open(tess_system_disk(), dir, block, &file), TESS_PRECONDITION,
+    assert_fails(tess_block_open_file(tess_system_disk(), dir, block, &file), TESS_PRECONDITION,
                  "block format 2");
     tess_buf_free(&header);
     test_dir_remove(dir);
