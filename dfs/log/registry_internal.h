@@ -1,9 +1,9 @@
 /* What the registry's files share:
  *
- *   log_registry.c  The records, their references, and the background thread.
- *   log_supply.c    Answers writers and readers.
- *   log_sealer.c    Takes an ended log to sealed.
- *   log_sweeper.c   Has nodes delete the segments that no record lists.
+ *   registry.c  The records, their references, and the background thread.
+ *   supply.c    Answers writers and readers.
+ *   sealer.c    Takes an ended log to sealed.
+ *   sweeper.c   Has nodes delete the segments that no record lists.
  *
  * The metadata lock guards everything here. Calls to nodes run on `pool`, without it, and take it
  * again to note their outcome and notify the background thread. */

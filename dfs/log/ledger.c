@@ -1,9 +1,9 @@
-#include "dfs/log_ledger.h"
+#include "dfs/log/ledger.h"
 
 #include <pthread.h>
 
 #include "base/hash.h"
-#include "dfs/log_format.h"
+#include "dfs/log/format.h"
 #include "proto/log.pb-c.h"
 #include "proto/proto.h"
 

@@ -1,4 +1,4 @@
-#include "dfs/log_reader.h"
+#include "dfs/log/reader.h"
 
 #include <inttypes.h>
 

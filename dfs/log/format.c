@@ -1,4 +1,4 @@
-#include "dfs/log_format.h"
+#include "dfs/log/format.h"
 
 #include <glib.h>
 #include <inttypes.h>

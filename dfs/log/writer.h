@@ -1,8 +1,8 @@
 /* The state that the writer's files share:
  *
- *   log.c           Groups records, sends one group at a time, and reports what is durable.
- *   log_peers.c     Knows which nodes to trust; sends heartbeats, and keeps the lease and health.
- *   log_segments.c  Rolls between segments, and keeps the master up to date and spares in hand.
+ *   writer.c    Groups records, sends one group at a time, and reports what is durable.
+ *   peers.c     Knows which nodes to trust; sends heartbeats, and keeps the lease and health.
+ *   segments.c  Rolls between segments, and keeps the master up to date and spares in hand.
  *
  * The writer has no thread on the path of a write. Whoever brings news (a kick, or the last reply
  * to a group) notes it under the lock and then calls tess_log_advance. */
@@ -11,8 +11,8 @@
 #include <stdatomic.h>
 
 #include "dfs/log.h"
-#include "dfs/log_format.h"
-#include "dfs/log_policy.h"
+#include "dfs/log/format.h"
+#include "dfs/log/policy.h"
 #include "rpc/pipe.h"
 
 /* A node that holds replicas, at one address. It lasts until the log is closed. */

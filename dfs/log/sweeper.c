@@ -1,7 +1,7 @@
 /* Deleting segments. A node is told what to keep rather than what to delete, so the master need
  * remember nothing for a node that is away, and a lost or late order does no harm. */
 #include "base/logging.h"
-#include "dfs/log_registry_internal.h"
+#include "dfs/log/registry_internal.h"
 #include "rpc/service.h"
 
 enum { TIMEOUT_MS = 10000, RETRY_MS = 1000, PERIOD_MS = 60000 };

@@ -1,4 +1,4 @@
-#include "dfs/log_policy.h"
+#include "dfs/log/policy.h"
 
 #include <glib.h>
 

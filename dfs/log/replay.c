@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "dfs/log.h"
-#include "dfs/log_reader.h"
+#include "dfs/log/reader.h"
 
 enum { MASTER_TIMEOUT_MS = 30000 };
 

@@ -1,13 +1,13 @@
 /* Group commit. One group is in flight at a time, and the next gathers behind it, so groups grow to
  * suit the disk with no timer: a lone write goes at once, and a slow sync is shared by many. */
+#include "dfs/log/writer.h"
 #include "base/hash.h"
-#include "dfs/log_writer.h"
 #include "proto/proto.h"
 
 enum {
     GROUP_BYTES = 2 * 1024 * 1024, /* A group takes no more records once it is this large. */
     PREFIX_BYTES = TESS_LOG_REQUEST_BYTES + TESS_LOG_FRAME_HEADER_BYTES,
-    APPEND_TIMEOUT_MS = 120000, /* A last resort: log_peers.c notices a stall long before. */
+    APPEND_TIMEOUT_MS = 120000, /* A last resort: peers.c notices a stall long before. */
     PULSES_PER_LEASE = 8,
     PULSE_MAX_MS = 250,
 };

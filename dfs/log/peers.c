@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/logging.h"
-#include "dfs/log_writer.h"
+#include "dfs/log/writer.h"
 
 enum {
     PENALTY_MIN_MS = 50,

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "dfs/block_server.h"
-#include "dfs/log_format.h"
+#include "dfs/log/format.h"
 #include "proto/log.pb-c.h"
 
 typedef struct tess_log_reader tess_log_reader;

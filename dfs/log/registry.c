@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
 #include "base/logging.h"
-#include "dfs/log_registry_internal.h"
+#include "dfs/log/registry_internal.h"
 
 /* A node that hangs holds a thread for each call to it, and must not starve the rest. */
 enum { CALLS_MAX = 64, IDLE_PERIOD_MS = 500 };

@@ -1,8 +1,8 @@
 /* What a store does for the master (fence, copy, sweep) and for readers. */
 #include <inttypes.h>
 
-#include "dfs/log_reader.h"
-#include "dfs/log_store_internal.h"
+#include "dfs/log/reader.h"
+#include "dfs/log/store_internal.h"
 
 enum { THREADS_MAX = 16 };
 

@@ -1,9 +1,9 @@
-/* What the two halves of the store share: log_store.c serves writers, and log_store_orders.c the
+/* What the two halves of the store share: store.c serves writers, and store_orders.c the
  * master and readers. */
 #pragma once
 
-#include "dfs/log_format.h"
-#include "dfs/log_ledger.h"
+#include "dfs/log/format.h"
+#include "dfs/log/ledger.h"
 #include "dfs/log_store.h"
 
 /* A segment that this process has touched. Whoever has set `claimed` owns the other fields. */

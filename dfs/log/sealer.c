@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 #include "base/logging.h"
-#include "dfs/log_policy.h"
-#include "dfs/log_registry_internal.h"
+#include "dfs/log/policy.h"
+#include "dfs/log/registry_internal.h"
 #include "rpc/service.h"
 
 enum {

@@ -3,7 +3,7 @@
  * it, and a stalled disk never holds up a heartbeat. */
 #include <inttypes.h>
 
-#include "dfs/log_store_internal.h"
+#include "dfs/log/store_internal.h"
 #include "rpc/pipe.h"
 
 enum { APPENDERS_MAX = 32, HEARTBEAT_BUDGET_BYTES = 1024 * 1024 };
