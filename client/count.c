@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     tessera_table *table;
     const tessera_query *query;
-    tess_scan_options options;
+    tess_scan_spec options;
     GArray *ranges, *parts; /* Both ascending. */
     atomic_bool failed;
 } census;
@@ -60,7 +60,7 @@ static void on_batch(void *arg, tess_status status, const tess_batch *batch) {
 static tess_status count_part(void *arg, size_t index) {
     census *job = arg;
     part *share = &g_array_index(job->parts, part, index);
-    tess_scan_options options = job->options;
+    tess_scan_spec options = job->options;
     options.ranges = &g_array_index(job->ranges, tess_range, share->first_range);
     options.range_count = share->range_count;
     options.count_only = true;

@@ -49,7 +49,7 @@ typedef struct {
     bool reversed;
     bool count_only;
     uint64_t rows_max; /* 0 is no limit. */
-} tess_scan_options;
+} tess_scan_spec;
 
 typedef struct {
     tess_slice rows; /* Whole packed rows: up to about 1 MiB, plus one row. Perhaps none. */
@@ -66,7 +66,7 @@ typedef void (*tess_batch_fn)(void *arg, tess_status status, const tess_batch *b
 typedef struct tess_scan tess_scan;
 
 /* Copies `options`. The table must be open whenever tess_scan_next is called. */
-tess_scan *tess_scan_new(tessera_table *table, const tess_scan_options *options);
+tess_scan *tess_scan_new(tessera_table *table, const tess_scan_spec *options);
 /* One batch at a time: the next may be asked for in the callback, or after it. */
 void tess_scan_next(tess_scan *scan, int64_t deadline_ms, tess_batch_fn done, void *arg);
 /* From any thread or a signal handler. A request that a node already has may still bring its batch,

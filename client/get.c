@@ -31,7 +31,7 @@ static void on_batch(void *arg, tess_status status, const tess_batch *batch) {
 
 static void start(tessera_table *table, tess_slice key, const tessera_filter *filter,
                   tessera_get_fn done, void *arg) {
-    tess_scan_options options = {.range_count = 1};
+    tess_scan_spec options = {.range_count = 1};
     tess_status st = tess_check_row_key(key);
     if (tess_ok(st)) st = tess_filter_packed(filter, &options.filter);
     if (!tess_ok(st)) {

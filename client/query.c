@@ -90,9 +90,9 @@ bool tess_query_count_cancelled(const tessera_query *query) {
     return query && query->count_cancelled;
 }
 
-tess_status tess_query_options(const tessera_query *query, tess_scan_options *out) {
+tess_status tess_query_options(const tessera_query *query, tess_scan_spec *out) {
     static const tess_range everything = {0};
-    *out = (tess_scan_options){.ranges = &everything, .range_count = 1};
+    *out = (tess_scan_spec){.ranges = &everything, .range_count = 1};
     if (!query) return TESS_SUCCESS;
     if (query->ranges->len) {
         out->ranges = &g_array_index(query->ranges, tess_range, 0);

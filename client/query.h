@@ -4,7 +4,7 @@
 #include "client/embed.h"
 
 /* Lends the query's contents, or gives the first mistake made in it. NULL is the whole table. */
-TESS_CHECKED tess_status tess_query_options(const tessera_query *query, tess_scan_options *out);
+TESS_CHECKED tess_status tess_query_options(const tessera_query *query, tess_scan_spec *out);
 bool tess_query_count_cancelled(const tessera_query *query); /* Accepts NULL. */
 
 /* Sorts in place, drops empty ranges, and joins those that touch. Returns how many are left. */

@@ -52,7 +52,7 @@ static void narrow_to_filter(tess_scan *scan) {
     scan->high = kept ? kept : MIN(scan->high, 1);
 }
 
-tess_scan *tess_scan_new(tessera_table *table, const tess_scan_options *options) {
+tess_scan *tess_scan_new(tessera_table *table, const tess_scan_spec *options) {
     size_t count = options->range_count, bytes = options->filter.len;
     for (size_t i = 0; i < count; i++)
         bytes += options->ranges[i].start.len + options->ranges[i].end.len;

@@ -54,7 +54,7 @@ static void fetch(tessera_scanner *scanner) {
 tessera_error *tessera_scan(tessera_table *table, const tessera_query *query,
                             tessera_scanner **out) {
     *out = NULL;
-    tess_scan_options options;
+    tess_scan_spec options;
     tess_status st = tess_query_options(query, &options);
     if (!tess_ok(st)) return tess_error_of(st);
     tessera_scanner *scanner = g_atomic_rc_box_new0(tessera_scanner);

@@ -180,7 +180,7 @@ static void a_chain_of_local_batches_does_not_deepen_the_stack(void **state) {
     fake_reconnect(fake, 0, true);
     add_rows(fake, 1000, 1);
     fake->rows_per_batch = 1;
-    tess_scan_options everything = {.ranges = &(tess_range){.start = TESS_EMPTY}, .range_count = 1};
+    tess_scan_spec everything = {.ranges = &(tess_range){.start = TESS_EMPTY}, .range_count = 1};
     chain scan = {.scan = tess_scan_new(fake->table, &everything)};
     tess_scan_next(scan.scan, tess_now_ms() + 60000, ask_for_more, &scan);
     assert_true(scan.ended);
