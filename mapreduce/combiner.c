@@ -1,6 +1,9 @@
 /* Open addressing with linear probing, at most half full. A slot holds 32 bits of its key's hash,
  * so a probe touches an entry only when that is almost surely the one, and growing touches none.
- * Entries lie end to end in order of arrival, which keeps the frequent keys close together. */
+ * Entries lie end to end in order of arrival, which keeps the frequent keys close together.
+ *
+ * A rare key still misses the cache twice, for its slot and its entry. So pairs wait in a short
+ * queue, and both are prefetched for the whole queue before any pair is looked up. */
 #include "mapreduce/combiner.h"
 
 #include <glib.h>
@@ -18,8 +21,13 @@ typedef struct {
     uint8_t bytes[]; /* The value, which is thereby aligned, then the key. */
 } entry;
 
-enum { FIRST_SLOTS = 1024, FIRST_WORD = 1 };
+enum { FIRST_SLOTS = 1024, FIRST_WORD = 1, QUEUE_PAIRS = 32, QUEUED_PAIR_MAX_BYTES = 112 };
 #define BUDGET_MAX_BYTES (2 * TESS_GIB)
+
+typedef struct {
+    uint32_t hash, key_len, value_len;
+    uint8_t bytes[QUEUED_PAIR_MAX_BYTES]; /* The key, then the value. */
+} queued_pair;
 
 struct tess_combiner {
     const tessera_job *job;
@@ -31,6 +39,8 @@ struct tess_combiner {
     size_t n_slots, n_entries;
     uint64_t *words; /* As large as the budget, but resident only as far as it is used. */
     size_t n_words;
+    queued_pair queue[QUEUE_PAIRS];
+    size_t n_queued;
 };
 
 tess_combiner *tess_combiner_new(const tessera_job *job, tessera_task *task, size_t budget_bytes,
@@ -94,12 +104,25 @@ static bool has_room(const tess_combiner *combiner, tess_pair pair) {
     return n_slots * sizeof(slot) + n_words * sizeof(uint64_t) <= combiner->budget_bytes;
 }
 
+static tess_status empty_table(tess_combiner *combiner) {
+    tess_status st = TESS_SUCCESS;
+    for (size_t word = FIRST_WORD; tess_ok(st) && word < combiner->n_words;) {
+        tess_pair pair = pair_of(entry_at(combiner, word));
+        st = combiner->downstream(combiner->context, pair);
+        word += words_for(pair);
+    }
+    memset(combiner->slots, 0, combiner->n_slots * sizeof(slot));
+    combiner->n_entries = 0;
+    combiner->n_words = FIRST_WORD;
+    return st;
+}
+
 static tess_status insert(tess_combiner *combiner, uint32_t hash, tess_pair pair) {
     if (!has_room(combiner, pair)) {
         /* Emptying the table is not worth it for one large pair. */
         if (words_for(pair) * sizeof(uint64_t) > combiner->budget_bytes / 8)
             return combiner->downstream(combiner->context, pair);
-        tess_status st = tess_combiner_flush(combiner);
+        tess_status st = empty_table(combiner);
         if (!tess_ok(st)) return st;
     }
     if (must_grow(combiner)) grow(combiner);
@@ -113,8 +136,7 @@ static tess_status insert(tess_combiner *combiner, uint32_t hash, tess_pair pair
     return TESS_SUCCESS;
 }
 
-tess_status tess_combiner_add(tess_combiner *combiner, tess_slice key, tess_slice value) {
-    uint32_t hash = (uint32_t)tess_hash(key);
+static tess_status fold(tess_combiner *combiner, uint32_t hash, tess_slice key, tess_slice value) {
     size_t mask = combiner->n_slots - 1;
     for (size_t at = hash & mask; combiner->slots[at].word; at = (at + 1) & mask) {
         if (combiner->slots[at].hash != hash) continue;
@@ -128,15 +150,36 @@ tess_status tess_combiner_add(tess_combiner *combiner, tess_slice key, tess_slic
     return insert(combiner, hash, (tess_pair){key, value});
 }
 
-tess_status tess_combiner_flush(tess_combiner *combiner) {
+static const slot *home_slot(const tess_combiner *combiner, uint32_t hash) {
+    return &combiner->slots[hash & (combiner->n_slots - 1)];
+}
+
+static tess_status fold_queue(tess_combiner *combiner) {
+    const queued_pair *end = combiner->queue + combiner->n_queued;
+    for (const queued_pair *q = combiner->queue; q < end; q++)
+        __builtin_prefetch(entry_at(combiner, home_slot(combiner, q->hash)->word));
+    combiner->n_queued = 0;
     tess_status st = TESS_SUCCESS;
-    for (size_t word = FIRST_WORD; tess_ok(st) && word < combiner->n_words;) {
-        tess_pair pair = pair_of(entry_at(combiner, word));
-        st = combiner->downstream(combiner->context, pair);
-        word += words_for(pair);
-    }
-    memset(combiner->slots, 0, combiner->n_slots * sizeof(slot));
-    combiner->n_entries = 0;
-    combiner->n_words = FIRST_WORD;
+    for (const queued_pair *q = combiner->queue; tess_ok(st) && q < end; q++)
+        st = fold(combiner, q->hash, tess_slice_of(q->bytes, q->key_len),
+                  tess_slice_of(q->bytes + q->key_len, q->value_len));
     return st;
+}
+
+tess_status tess_combiner_add(tess_combiner *combiner, tess_slice key, tess_slice value) {
+    uint32_t hash = (uint32_t)tess_hash(key);
+    if (key.len + value.len > QUEUED_PAIR_MAX_BYTES) return fold(combiner, hash, key, value);
+    __builtin_prefetch(home_slot(combiner, hash));
+    queued_pair *q = &combiner->queue[combiner->n_queued++];
+    q->hash = hash;
+    q->key_len = (uint32_t)key.len;
+    q->value_len = (uint32_t)value.len;
+    memcpy(q->bytes, key.ptr, key.len);
+    memcpy(q->bytes + key.len, value.ptr, value.len);
+    return combiner->n_queued < QUEUE_PAIRS ? TESS_SUCCESS : fold_queue(combiner);
+}
+
+tess_status tess_combiner_flush(tess_combiner *combiner) {
+    tess_status st = fold_queue(combiner);
+    return tess_ok(st) ? empty_table(combiner) : st;
 }

@@ -85,10 +85,10 @@ static void set_up(tessera_task *task) {
 }
 
 static tess_status tear_down(tessera_task *task) {
-    /* The job's state must outlive its last call to combine, and flushing makes none. */
-    if (task->options.job->tear_down) task->options.job->tear_down(task);
+    /* Flushing may call combine, which must not follow the tear-down. */
     if (task->combiner && tess_ok(task->failure)) note(task, tess_combiner_flush(task->combiner));
     tess_combiner_free(g_steal_pointer(&task->combiner));
+    if (task->options.job->tear_down) task->options.job->tear_down(task);
     return tess_status_copy(task->failure);
 }
 
