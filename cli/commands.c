@@ -17,6 +17,9 @@ static const tess_command commands[] = {
     {"status", "Show the cluster's nodes", tess_command_status},
     {"regions", "List a table's regions", tess_command_regions},
     {"bench", "Measure the cluster with YCSB's workloads", tess_command_bench},
+    {"import", "Load files into a table", tess_command_import},
+    {"job", "Run and watch MapReduce jobs", tess_command_job},
+    {"task", NULL, tess_command_task},
     {"version", "Print the version", print_version},
     {0},
 };

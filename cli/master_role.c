@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "cli/roles.h"
+#include "mapreduce/job_service.h"
 #include "master/master.h"
 #include "security/security.h"
 
@@ -11,6 +12,7 @@ struct tess_master_role {
     tess_namespace *names;
     tess_log_registry *logs;
     tess_master *master;
+    tess_job_service *jobs;
 };
 
 static tess_status describe(void *context, const void *request, tess_buf *reply) {
@@ -39,6 +41,7 @@ tess_status tess_master_role_start(const tess_role_options *options, tess_master
     TESS_TRY(st, tess_namespace_start(env, &role->names));
     TESS_TRY(st, tess_log_registry_start(env, role->names, &role->logs));
     TESS_TRY(st, tess_master_start(env, role->names, role->logs, &role->master));
+    TESS_TRY(st, tess_job_service_start(env, role->names, role->master, &role->jobs));
     tess_rpc_server_add_service(env->server, &tess__cluster__descriptor, handlers, role, 1);
     tess_rpc_server_start(env->server);
     *out = g_steal_pointer(&role);
@@ -57,8 +60,10 @@ tess_status tess_master_role_health(tess_master_role *role) {
 
 void tess_master_role_stop(tess_master_role *role) {
     if (!role) return;
+    tess_job_service_interrupt(role->jobs);
     tess_master_interrupt(role->master);
     tess_rpc_server_stop(role->env.server);
+    tess_job_service_free(role->jobs);
     tess_master_free(role->master);
     tess_log_registry_free(role->logs);
     tess_namespace_free(role->names);

@@ -3,6 +3,7 @@
 #include "base/logging.h"
 #include "cli/roles.h"
 #include "dfs/log_store.h"
+#include "mapreduce/task_runner.h"
 #include "regionserver/regionserver.h"
 #include "security/security.h"
 
@@ -16,6 +17,7 @@ struct tess_node_role {
     tess_block_server *blocks;
     tess_log_store *log_store;
     tess_region_server *regions;
+    tess_task_runner *tasks;
 };
 
 static tess_status describe(void *context, const void *request, tess_buf *reply) {
@@ -59,6 +61,7 @@ static tess_status open_parts(tess_node_role *role, const tess_node_options *nod
     tess_status st;
     TESS_TRY(st, tess_block_server_open(env, &role->blocks));
     TESS_TRY(st, tess_log_store_open(env, role->blocks, &role->log_store));
+    TESS_TRY(st, tess_task_runner_open(env, role->blocks, node->slots, &role->tasks));
     role->regions = tess_region_server_new(env, role->blocks);
     tess_rpc_server_add_service(env->server, &tess__cluster__descriptor, handlers, role, 1);
 done:
@@ -87,6 +90,7 @@ tess_status tess_node_role_start(const tess_role_options *options, const tess_no
     TESS_TRY(st, open_parts(role, node));
     tess_rpc_server_start(env->server);
     TESS_TRY(st, with_master(role, node, report_blocks));
+    tess_task_runner_start(role->tasks);
     TESS_TRY(st, with_master(role, node, take_epoch));
     *out = g_steal_pointer(&role);
 done:
@@ -103,6 +107,7 @@ void tess_node_role_stop(tess_node_role *role) {
     if (role->env.master) tess_master_link_cancel(role->env.master);
     tess_region_server_stop(role->regions);
     tess_rpc_server_stop(role->env.server);
+    tess_task_runner_free(role->tasks);
     tess_region_server_free(role->regions);
     tess_log_store_free(role->log_store);
     tess_block_server_free(role->blocks);

@@ -1,0 +1,97 @@
+"""`tessera import` into a master and three nodes."""
+
+import csv
+import random
+import subprocess
+
+import pytest
+from harness import TESSERA, Cluster, wait_until
+from tables import cells, values
+
+OUI = "/usr/share/ieee-data/oui.csv"
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("import"), nodes=3, region_size="1MiB") as running:
+        yield running
+
+
+def contents(cluster, table):
+    return {(row, name): value for row, _, name, _, value in cells(cluster, table)}
+
+
+def test_oui_agrees_with_pythons_csv_module(cluster, tmp_path):
+    expected, keys = {}, []
+    with open(OUI, newline="", encoding="utf-8") as file:
+        for record in csv.DictReader(file):
+            keys.append(record.pop("Assignment").encode())
+            expected |= {(keys[-1], k.encode()): v.encode() for k, v in record.items() if v}
+
+    options = ["--key", "Assignment", "--memory", "1MiB", "--spill-dir", tmp_path]
+    summary = cluster.run("import", "oui", OUI, *options).stdout
+
+    loaded = cells(cluster, "oui")
+    assert len(loaded) == len(expected)
+    assert contents(cluster, "oui") == expected
+    assert f"{len(keys) - len(set(keys))} records repeated an earlier key" in summary
+    (timestamp,) = {int(cell[3]) for cell in loaded}
+    assert timestamp % 1000 == 0
+    assert not list(tmp_path.iterdir())
+    assert len({region["node"] for region in cluster.json("regions", "oui")}) == 3
+
+
+def test_a_load_into_a_live_table_acts_as_puts_would(cluster):
+    cluster.shell("""create 'live', 'd', SPLITS => ['b', 'c', 'd']
+        put 'live', 'a', 'd:x', 'old'
+        put 'live', 'c', 'd:x', 'old'
+        put 'live', 'c', 'd:y', 'kept'""")
+    cluster.run("import", "live", "-", stdin="k,x,y\nz,4,\nc,3,\nb,2,\n")
+    cluster.run("import", "live", "-", "--family", "e", stdin="k;w\na;5\n")
+    cluster.shell("put 'live', 'b', 'd:x', 'new'")
+    assert values(cluster, "live") == [b"old", b"5", b"new", b"3", b"kept", b"4"]
+    assert len(cluster.json("regions", "live")) == 4
+
+
+def test_each_load_of_lines_follows_the_one_before(cluster, tmp_path):
+    (tmp_path / "a.txt").write_bytes(b"z\n\n\xff\x00\r\n")
+    (tmp_path / "b.LOG").write_bytes(b"last")
+    cluster.run("import", "log", tmp_path / "a.txt", tmp_path / "b.LOG")
+    cluster.run("import", "log", "-", "--format", "lines", stdin="again\n")
+    assert values(cluster, "log") == [b"z", b"", b"\xff\x00\r", b"last", b"again"]
+
+
+def test_a_bad_record_in_the_last_file_loads_nothing(cluster, tmp_path):
+    (tmp_path / "good.csv").write_text("k,v\n1,a\n")
+    (tmp_path / "bad.csv").write_text("k,v\n2,b\n3,c,d\n")
+    failed = cluster.run("import", "bad", tmp_path / "good.csv", tmp_path / "bad.csv", check=False)
+    assert failed.returncode == 1
+    assert "bad.csv: line 3: too many fields" in failed.stderr
+    assert cells(cluster, "bad") is None
+
+
+def test_a_header_alone_makes_an_empty_table(cluster):
+    cluster.run("import", "bare", "-", stdin="k,v\n")
+    assert cells(cluster, "bare") == []
+
+
+def test_wrong_usage_exits_2(cluster):
+    for options in (["--format", "xml"], ["--family", "a b"], ["--format=lines", "--key=k"]):
+        assert cluster.run("import", "t", "-", *options, check=False).returncode == 2
+
+
+def test_an_import_killed_while_it_writes_loads_nothing(cluster, tmp_path):
+    def blocks():
+        return sum(1 for _ in (cluster.directory / "node0" / "blocks").rglob("*"))
+
+    source, spills = tmp_path / "big.txt", tmp_path / "spills"
+    source.write_text(random.Random(1).randbytes(50 << 20).hex("\n", 50))
+    spills.mkdir()
+    before = blocks()
+    options = ["--memory=4MiB", "--spill-dir", spills, "--cluster", cluster.address]
+    with subprocess.Popen([TESSERA, "import", "killed", source, *options]) as loader:
+        wait_until(lambda: blocks() > before + 3)
+        loader.kill()
+    assert loader.returncode == -9
+    assert cells(cluster, "killed") is None
+    assert not list(spills.iterdir())
