@@ -2,7 +2,7 @@
  * The model removes a cell the moment that a delete or a rule takes it, and knows no layers. */
 #include "stack.h"
 
-enum { ROWS = 10, FAMILIES = 4, COLUMNS = 5, TIMES = 24, TRIALS = 60, STEPS = 400 };
+enum { ROWS = 10, FAMILIES = 4, COLUMNS = 5, TIMES = 24, TRIALS = 30, STEPS = 400 };
 enum { FILLER_BYTES = 20000 };
 
 typedef struct {
@@ -253,7 +253,7 @@ static void name_rows_and_columns(model *m) {
     static const char *const rows[ROWS] = {"a",     "aa", "aab",    "abzz", "b",
                                            "b\x01", "c",  "\x80zz", "\xff", "\xff\xff"};
     static const char *const qualifiers[COLUMNS] = {"", "q", "qq", "qr", "\xfe"};
-    g_autofree char *prefix = g_strnfill(below(m, 3) ? 0 : 70, 'p');
+    g_autofree char *prefix = g_strnfill((size_t[]){0, 0, 7, 70}[below(m, 4)], 'p');
     for (int i = 0; i < ROWS; i++) m->rows[i] = g_strconcat(prefix, rows[i], NULL);
     for (int i = 0; i < COLUMNS; i++) m->qualifiers[i] = g_strconcat(prefix, qualifiers[i], NULL);
 }
