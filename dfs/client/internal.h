@@ -45,11 +45,12 @@ dfs_local_blocks *dfs_local_new(tess_disk *disk, const char *node_dir);
 void dfs_local_free(dfs_local_blocks *local);
 /* Advances `read` as far as it can. */
 TESS_CHECKED tess_status dfs_local_read(dfs_local_blocks *local, tess_block_read *read);
-void dfs_local_forget(dfs_local_blocks *local, tess_block_id block);
+void dfs_local_forget(dfs_local_blocks *local, tess_block_id id);
 
 /* One block on its way to its replicas. One thread uses it. */
 typedef struct dfs_stream dfs_stream;
-dfs_stream *dfs_stream_new(size_t replicas_min);
+/* `stall_ms` is how long one replica may hold up others that would be enough. */
+dfs_stream *dfs_stream_new(size_t replicas_min, int64_t stall_ms);
 void dfs_stream_free(dfs_stream *stream); /* Need not wait for replies. Accepts NULL. */
 void dfs_stream_add(dfs_stream *stream, uint64_t node_id, dfs_route *route);
 /* Sends `packet` to each healthy replica that has not had it. It opens with room for the request.

@@ -1,10 +1,7 @@
 /* One block on its way to all its replicas at once. */
 #include "dfs/client/internal.h"
 
-enum {
-    PACKET_TIMEOUT_MS = 60000,
-    STALL_MS = 10000, /* How long one replica may hold up others that would be enough. */
-};
+enum { PACKET_TIMEOUT_MS = 60000 };
 
 typedef struct {
     dfs_stream *stream;
@@ -18,6 +15,7 @@ typedef struct {
 
 struct dfs_stream { /* Counted: the writer has one reference, and so has each unanswered packet. */
     size_t replicas_min;
+    int64_t stall_ms;
     GPtrArray *replicas;   /* Only the writer's thread touches the array. */
     size_t first_current;  /* Failures before this place have been forgotten. */
     pthread_mutex_t mutex; /* Guards each replica's `unanswered` and `failure`. */
@@ -33,9 +31,10 @@ static void clear_stream(void *stream) {
     g_ptr_array_unref(((dfs_stream *)stream)->replicas);
 }
 
-dfs_stream *dfs_stream_new(size_t replicas_min) {
+dfs_stream *dfs_stream_new(size_t replicas_min, int64_t stall_ms) {
     dfs_stream *stream = g_atomic_rc_box_new0(dfs_stream);
     stream->replicas_min = replicas_min;
+    stream->stall_ms = stall_ms;
     stream->replicas = g_ptr_array_new_with_free_func(replica_free);
     pthread_mutex_init(&stream->mutex, NULL);
     pthread_cond_init(&stream->answered, NULL);
@@ -108,7 +107,7 @@ bool dfs_stream_wait(dfs_stream *stream, size_t unanswered_max) {
             pthread_cond_wait(&stream->answered, &stream->mutex);
             continue;
         }
-        if (!stalled_ms) stalled_ms = tess_now_ms() + STALL_MS;
+        if (!stalled_ms) stalled_ms = tess_now_ms() + stream->stall_ms;
         if (!tess_cond_wait_until(&stream->answered, &stream->mutex, stalled_ms))
             drop_laggards(stream, unanswered_max);
     }

@@ -13,7 +13,7 @@ struct tess_dfs_writer {
     tess_sink sink;
     tess_dfs *dfs;
     uint64_t token, size;
-    uint64_t block_bytes; /* Known from the first placement on, as are the file's id and: */
+    uint64_t block_bytes; /* This, the next and the file's id come with the first placement. */
     uint32_t replicas_min;
     tess_status failure; /* Final. */
     GPtrArray *placed;   /* For each finished block, a GArray of its nodes' ids. */
@@ -57,7 +57,7 @@ static tess_status place(tess_dfs_writer *writer, bool no_block) {
     writer->replicas_min = reply->replicas_min;
     writer->has_new_nodes = reply->n_peers > 0;
     writer->lacks_room = keep->len + reply->n_peers + reply->full_nodes >= reply->replicas_min;
-    if (!writer->stream) writer->stream = dfs_stream_new(reply->replicas_min);
+    if (!writer->stream) writer->stream = dfs_stream_new(reply->replicas_min, dfs->patience_ms / 3);
     for (size_t i = 0; i < reply->n_peers; i++)
         dfs_stream_add(writer->stream, reply->peers[i]->node_id,
                        dfs_route_to(dfs, reply->peers[i]->address));

@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "cluster.h"
+#include "rpc/pipe.h"
 
 static void flip_bit(cluster *c, int node, uint64_t file_id, uint64_t position) {
     g_autofree char *path = replica_path(c, node, file_id, 0);
@@ -225,6 +226,65 @@ static void a_writer_goes_on_while_enough_replicas_remain(void **state) {
     }
 }
 
+static void a_writer_leaves_a_stalled_replica_behind(void **state) {
+    cluster *c = *state;
+    tess_dfs *dfs = client_new(c, NOWHERE, 0, 6000);
+    tess_dfs_writer *writer = NULL;
+    uint64_t id;
+    assert_ok(tess_dfs_create(dfs, &writer));
+    assert_ok(write_part(writer, 0, 300000));
+    test_fault stall = {
+        .calls = TEST_DISK_WRITE, .path = "/blocks", .lasting = true, .stall = true};
+    test_disk_inject(c->nodes[1].disk, stall);
+    assert_ok(write_part(writer, 300000, BLOCK_BYTES - 300000));
+    assert_ok(tess_dfs_finish(writer, &id, NULL));
+    assert_int_equal(count_replicas(c, id, 0), 2);
+    assert_ok(check_file(dfs, id, BLOCK_BYTES));
+    test_disk_heal(c->nodes[1].disk);
+    assert_eventually(count_stored(c, 1) == 0);
+    tess_dfs_free(dfs);
+}
+
+static tess_status nearly_full(tess_disk *disk, const char *path, uint64_t *total_bytes,
+                               uint64_t *free_bytes) {
+    *total_bytes = 100 * BLOCK_BYTES;
+    *free_bytes = 5 * BLOCK_BYTES;
+    return TESS_SUCCESS;
+}
+
+static void files_leave_the_last_of_a_disk_to_logs(void **state) {
+    cluster *c = *state;
+    for (int node = 0; node < 2; node++) {
+        stop_node(c, node);
+        c->nodes[node].disk->space = nearly_full;
+        assert_ok(start_node(c, node));
+        if (node == 0) assert_false(has_replica(c, 0, write_file(c->dfs, 10), 0));
+    }
+    uint64_t id;
+    assert_fails(try_write(c->dfs, 10, &id), TESS_EXHAUSTED, "disks are full");
+}
+
+static tess_status send_write(cluster *c, tess_block_request request, const char *stored) {
+    tess_pipe *pipe = tess_pipe_open(c->client_rpc, c->nodes[0].address, TESS_BLOCK_WRITE_METHOD);
+    tess_buf bytes = {0};
+    tess_block_put_request(&bytes, &request);
+    tess_put(&bytes, tess_str(stored));
+    tess_status st = tess_pipe_call(pipe, tess_buf_slice(&bytes), tess_now_ms() + 30000, NULL);
+    tess_buf_free(&bytes);
+    tess_pipe_close(pipe);
+    return st;
+}
+
+static void a_node_stores_nothing_of_a_bad_request(void **state) {
+    cluster *c = *state;
+    tess_block_request request = {TESS_BLOCK_FINISH, c->nodes[0].id, {{7, 0}, 0, 4}};
+    assert_fails(send_write(c, request, "data"), TESS_INVALID, "malformed");
+    assert_fails(send_write(c, request, "dataSUM!"), TESS_CORRUPT, "checksum");
+    request.node_id++;
+    assert_fails(send_write(c, request, "dataSUM!"), TESS_UNAVAILABLE, "another node");
+    assert_int_equal(count_stored(c, 0), 0);
+}
+
 static void a_writer_outlives_the_master(void **state) {
     cluster *c = *state;
     tess_dfs_writer *writer = NULL;
@@ -321,6 +381,9 @@ int main(void) {
         CLUSTER_TEST(a_read_waits_for_a_node_that_returns_at_another_address),
         CLUSTER_TEST(two_nodes_are_enough_to_write_and_one_is_not),
         CLUSTER_TEST(a_writer_goes_on_while_enough_replicas_remain),
+        CLUSTER_TEST(a_writer_leaves_a_stalled_replica_behind),
+        CLUSTER_TEST(files_leave_the_last_of_a_disk_to_logs),
+        CLUSTER_TEST(a_node_stores_nothing_of_a_bad_request),
         CLUSTER_TEST(a_writer_outlives_the_master),
         CLUSTER_TEST(no_failed_disk_call_passes_for_a_replica),
         CLUSTER_TEST(a_full_disk_sends_writes_elsewhere_or_fails_them_clearly),
