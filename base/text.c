@@ -74,5 +74,7 @@ tess_status tess_parse_duration(const char *text, uint64_t *ms) {
 }
 
 char *tess_format_size(uint64_t bytes) {
-    return g_format_size_full(bytes, G_FORMAT_SIZE_IEC_UNITS);
+    g_autofree char *text = g_format_size_full(bytes, G_FORMAT_SIZE_IEC_UNITS);
+    g_auto(GStrv) words = g_strsplit(text, "\xC2\xA0", -1); /* GLib's space is a no-break one. */
+    return g_strjoinv(" ", words);
 }
