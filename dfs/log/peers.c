@@ -134,12 +134,15 @@ void tess_log_shun(tess_log_peer *peer) {
     peer->log->reconsider = true;
 }
 
+static int64_t allowance_ms(const tess_log_round *round) {
+    return (int64_t)(round->bytes / SLOWEST_DISK_BYTES_PER_MS);
+}
+
 /* A replica has stalled only if it is far behind another. When all are slow, as under overload,
  * rolling would add work and cure nothing. */
 static void notice_laggards(tess_log *log) {
     const tess_log_round *round = &log->round;
-    int64_t patience_ms =
-        (int64_t)(log->settings->lease_ms + round->bytes / SLOWEST_DISK_BYTES_PER_MS);
+    int64_t patience_ms = (int64_t)log->settings->lease_ms + allowance_ms(round);
     if (!round->first_reply_ms || tess_now_ms() - round->first_reply_ms < patience_ms) return;
     for (size_t i = 0; i < log->current.set.count; i++) {
         tess_log_peer *peer = tess_log_peer_of(log, log->current.set.nodes[i]);
@@ -168,7 +171,13 @@ static void on_heartbeat_reply(void *arg, tess_status outcome, tess_slice reply)
     tess_log_peer *peer = arg;
     pthread_mutex_lock(&peer->log->mutex);
     peer->beating = false;
-    (void)tess_log_note_reply(peer, outcome, peer->heartbeat_ms);
+    /* Taking in a huge record can keep a node busy, and sending it again would only prolong that.
+     */
+    const tess_log_round *round = &peer->log->round;
+    if (outcome.code == TESS_TIMEOUT && tess_now_ms() < round->begun_ms + allowance_ms(round))
+        tess_status_free(outcome);
+    else
+        (void)tess_log_note_reply(peer, outcome, peer->heartbeat_ms);
     tess_log_advance(peer->log);
 }
 

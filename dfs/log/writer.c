@@ -114,6 +114,7 @@ static void begin_round(tess_log *log, dispatch *out) {
     }
     log->round = (tess_log_round){.number = out->round,
                                   .owed = out->n_peers,
+                                  .begun_ms = tess_now_ms(),
                                   .bytes = out->records->request.len - TESS_LOG_REQUEST_BYTES};
 }
 

@@ -45,6 +45,7 @@ typedef struct {
     uint64_t number; /* 0 while there is none. Replies to an abandoned round count for nothing. */
     size_t owed;
     size_t bytes;
+    int64_t begun_ms;
     int64_t first_reply_ms; /* Or 0. */
 } tess_log_round;
 

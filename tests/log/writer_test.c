@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "rig.h"
+#include "rpc/pipe.h"
 
 static bool refuses_writes(const rig_writer *writer, const char *reason) {
     tess_status st = tess_log_health(writer->log);
@@ -196,6 +197,37 @@ static void a_stalled_replica_is_left_behind_until_it_recovers(void **state) {
     close_and_expect_everything(r, &writer, 2);
 }
 
+static void block_loop(void *arg, tess_status outcome, tess_slice reply) {
+    atomic_bool *frozen = arg;
+    tess_status_free(outcome);
+    for (*frozen = true; *frozen;) tess_sleep_ms(1);
+}
+
+/* Holds up the node's only loop, as a paused process would, until *frozen is cleared. */
+static tess_pipe *freeze(rig *r, size_t node, atomic_bool *frozen) {
+    tess_pipe *pipe = tess_pipe_open(r->nodes[node].env.rpc, r->master_address, "/no.Such/Method");
+    tess_pipe_send(pipe, TESS_EMPTY, INT64_MAX, block_loop, frozen);
+    assert_eventually(*frozen);
+    return pipe;
+}
+
+static void a_frozen_peer_is_left_behind_even_while_idle(void **state) {
+    rig *r = *state;
+    r->settings.lease_ms = 400;
+    rig_start(r, 3);
+    rig_writer writer;
+    rig_open_writer(r, 0, &writer);
+    write_until_replicated_on(r, &writer, 2);
+    atomic_bool frozen = false;
+    tess_pipe *pipe = freeze(r, 2, &frozen);
+    test_clock_advance(&r->clock, (int64_t)r->settings.lease_ms);
+    assert_eventually(tess_log_has_lease(writer.log));
+    rig_write(&writer, 3, 100);
+    frozen = false;
+    tess_pipe_close(pipe);
+    close_and_expect_everything(r, &writer, 1);
+}
+
 static void a_roll_to_a_new_node_forfeits_the_lease(void **state) {
     rig *r = *state;
     r->settings.replication = 2;
@@ -338,6 +370,7 @@ int main(int argc, char **argv) {
         RIG_TEST(a_peer_may_die_while_the_master_is_down),
         RIG_TEST(replication_3_refuses_writes_with_one_node_and_grows_to_three),
         RIG_TEST(a_stalled_replica_is_left_behind_until_it_recovers),
+        RIG_TEST(a_frozen_peer_is_left_behind_even_while_idle),
         RIG_TEST(a_roll_to_a_new_node_forfeits_the_lease),
         RIG_TEST(the_lease_ends_before_the_log_is_over),
         RIG_TEST(a_writer_that_wakes_after_its_log_is_deleted_is_told_so),
