@@ -73,7 +73,7 @@ struct tessera_client {
     GQueue stamped; /* Writes in flight, by counter. */
     uint64_t last_counter;
     GSequence *parked; /* Ops, by due_ms. */
-    bool closing, stopped;
+    bool given_up, closing, stopped;
 };
 
 /* ---- routes.c ---- */

@@ -17,12 +17,19 @@
  * without a socket. A timeout of 0 is the default. Freed with tessera_close. */
 tessera_client *tess_client_embed(tess_master_link *master, int64_t timeout_ms);
 tess_master_link *tess_client_master(tessera_client *client);
+/* For shutting down: calls in progress end within a second as if their time were up, and later ones
+ * at once. */
+void tess_client_give_up(tessera_client *client);
 
 /* As tessera_table_open, but checks only the name's form: a missing table fails the calls made on
  * it. Routes are kept by name, so a handle for each request is cheap. tessera_table_close never
  * waits either, and may come while writes or a batch are in flight. */
 TESS_CHECKED tess_status tess_table_get(tessera_client *client, const char *name,
                                         tessera_table **out);
+
+/* TESS_NOT_FOUND if the master last said that there is no such table. It tells that apart from a
+ * missing family, after a call has failed. */
+TESS_CHECKED tess_status tess_table_check_not_missing(tessera_table *table);
 
 /* ---- Writing ---- */
 
@@ -69,6 +76,8 @@ typedef struct tess_scan tess_scan;
 tess_scan *tess_scan_new(tessera_table *table, const tess_scan_spec *options);
 /* One batch at a time: the next may be asked for in the callback, or after it. */
 void tess_scan_next(tess_scan *scan, int64_t deadline_ms, tess_batch_fn done, void *arg);
+/* Between batches: keeps the next to about this size. Later ones grow again. */
+void tess_scan_limit_batch(tess_scan *scan, size_t bytes);
 /* From any thread or a signal handler. A request that a node already has may still bring its batch,
  * but none is sent from now on: the callback gets TESS_CANCELLED instead. */
 void tess_scan_cancel(tess_scan *scan);

@@ -202,7 +202,7 @@ void tess_row_op_resume(tess_row_op *op) {
     int64_t now_ms = tess_now_ms();
     if (tess_row_op_is_cancelled(op))
         finish(op, tess_error(TESS_CANCELLED, "the scan was cancelled"), TESS_EMPTY);
-    else if (now_ms >= op->deadline_ms)
+    else if (now_ms >= op->deadline_ms || op->table->client->given_up)
         finish(op, out_of_time(op), TESS_EMPTY);
     else if (op->table->routes)
         go_by_routes(op, now_ms);

@@ -160,6 +160,14 @@ tess_status tess_table_get(tessera_client *client, const char *name, tessera_tab
     return TESS_SUCCESS;
 }
 
+tess_status tess_table_check_not_missing(tessera_table *table) {
+    pthread_mutex_lock(&table->client->mutex);
+    bool missing = table->refusal.code == TESS_NOT_FOUND;
+    tess_status st = missing ? tess_status_copy(table->refusal) : TESS_SUCCESS;
+    pthread_mutex_unlock(&table->client->mutex);
+    return st;
+}
+
 void tess_table_release(tessera_table *table) {
     if (--table->users) return;
     tessera_client *client = table->client;

@@ -74,6 +74,10 @@ tess_scan *tess_scan_new(tessera_table *table, const tess_scan_spec *options) {
     return scan;
 }
 
+void tess_scan_limit_batch(tess_scan *scan, size_t bytes) {
+    scan->request.batch_bytes = MIN(scan->request.batch_bytes, bytes);
+}
+
 void tess_scan_cancel(tess_scan *scan) {
     scan->cancelled = true;
 }

@@ -23,7 +23,7 @@ static int by_due_time(const void *a, const void *b, void *unused) {
 static void park(tess_row_op *op, int64_t due_ms) {
     tessera_client *client = op->table->client;
     if (op->parked) g_sequence_remove(op->parked);
-    op->due_ms = MIN(due_ms, op->deadline_ms);
+    op->due_ms = client->given_up ? 0 : MIN(due_ms, op->deadline_ms);
     op->parked = g_sequence_insert_sorted(client->parked, op, by_due_time, NULL);
     if (g_sequence_iter_is_begin(op->parked)) pthread_cond_signal(&client->timer_wake);
 }
@@ -40,6 +40,16 @@ void tess_table_wake_awaiting(tessera_table *table) {
         tess_row_op *op = link->data;
         if (op->locate_needed <= table->locates_ended) park(op, now_ms);
     }
+}
+
+void tess_client_give_up(tessera_client *client) {
+    pthread_mutex_lock(&client->mutex);
+    client->given_up = true;
+    for (GList *link = client->ops.head; link; link = link->next) {
+        tess_row_op *op = link->data;
+        if (op->parked) park(op, 0);
+    }
+    pthread_mutex_unlock(&client->mutex);
 }
 
 /* May release the mutex for a while. */
@@ -78,7 +88,7 @@ static void advance_some(tessera_client *client, int64_t now_ms) {
 }
 
 static bool waits_in_vain(const tessera_client *client, const tess_row_op *op) {
-    if (client->closing && tess_row_op_is_cancelled(op)) return true;
+    if (client->given_up || (client->closing && tess_row_op_is_cancelled(op))) return true;
     if (!op->table->routes) return true;
     const tess_node *owner = tess_routes_find(op->table->routes, op->key, op->below)->node;
     return owner && owner != op->route->node;
