@@ -3,11 +3,12 @@
 #include "base/logging.h"
 #include "cli/roles.h"
 #include "dfs/log_store.h"
+#include "gateway/gateway.h"
 #include "mapreduce/task_runner.h"
 #include "regionserver/regionserver.h"
 #include "security/security.h"
 
-enum { ATTEMPT_MS = 1000, JOIN_TIMEOUT_MS = 10000 };
+enum { ATTEMPT_MS = 1000, JOIN_TIMEOUT_MS = 10000, GATEWAY_MEMORY_SHARE = 8 };
 
 struct tess_node_role {
     tess_settings settings;
@@ -18,6 +19,7 @@ struct tess_node_role {
     tess_log_store *log_store;
     tess_region_server *regions;
     tess_task_runner *tasks;
+    tess_gateway *gateway;
 };
 
 static tess_status describe(void *context, const void *request, tess_buf *reply) {
@@ -63,6 +65,8 @@ static tess_status open_parts(tess_node_role *role, const tess_node_options *nod
     TESS_TRY(st, tess_log_store_open(env, role->blocks, &role->log_store));
     TESS_TRY(st, tess_task_runner_open(env, role->blocks, node->slots, &role->tasks));
     role->regions = tess_region_server_new(env, role->blocks);
+    role->gateway =
+        tess_gateway_new(env->server, env->master, env->settings->memory / GATEWAY_MEMORY_SHARE);
     tess_rpc_server_add_service(env->server, &tess__cluster__descriptor, handlers, role, 1);
 done:
     return st;
@@ -104,10 +108,12 @@ const char *tess_node_role_address(const tess_node_role *role) {
 
 void tess_node_role_stop(tess_node_role *role) {
     if (!role) return;
+    tess_gateway_drain(role->gateway);
     if (role->env.master) tess_master_link_cancel(role->env.master);
     tess_region_server_stop(role->regions);
     tess_rpc_server_stop(role->env.server);
     tess_task_runner_free(role->tasks);
+    tess_gateway_free(role->gateway);
     tess_region_server_free(role->regions);
     tess_log_store_free(role->log_store);
     tess_block_server_free(role->blocks);

@@ -1,0 +1,152 @@
+#include "gateway/gateway.h"
+
+#include "base/clock.h"
+#include "gateway/messages.h"
+#include "gateway/methods.h"
+#include "gateway/names.h"
+
+enum { POOL_THREADS = 16, ARENA_CHUNK_BYTES = 64 * TESS_KIB, DRAIN_MS = 3000 };
+
+enum { BLOCKS = 1, WRITES_ROWS = 2 };
+
+typedef struct {
+    const ProtobufCServiceDescriptor *service;
+    const char *name;
+    tess_api_fn *fn;
+    unsigned flags;
+} method;
+
+#define DATA (&google__bigtable__v2__bigtable__descriptor)
+#define TABLES (&google__bigtable__admin__v2__bigtable_table_admin__descriptor)
+#define INSTANCES (&google__bigtable__admin__v2__bigtable_instance_admin__descriptor)
+#define OPERATIONS (&google__longrunning__operations__descriptor)
+
+static const method METHODS[] = {
+    {DATA, "ReadRows", tess_api_read_rows, 0},
+    {DATA, "MutateRow", tess_api_mutate_row, WRITES_ROWS},
+    {DATA, "MutateRows", tess_api_mutate_rows, WRITES_ROWS},
+    {DATA, "CheckAndMutateRow", tess_api_check_and_mutate_row, WRITES_ROWS},
+    {DATA, "ReadModifyWriteRow", tess_api_read_modify_write_row, WRITES_ROWS},
+    {DATA, "PingAndWarm", tess_api_ping_and_warm, 0},
+    {DATA, "SampleRowKeys", tess_api_sample_row_keys, BLOCKS},
+    {TABLES, "CreateTable", tess_api_create_table, BLOCKS},
+    {TABLES, "GetTable", tess_api_get_table, BLOCKS},
+    {TABLES, "ListTables", tess_api_list_tables, BLOCKS},
+    {TABLES, "UpdateTable", tess_api_update_table, BLOCKS},
+    {TABLES, "DeleteTable", tess_api_delete_table, BLOCKS},
+    {TABLES, "DropRowRange", tess_api_drop_row_range, BLOCKS},
+    {TABLES, "ModifyColumnFamilies", tess_api_modify_column_families, BLOCKS},
+    {TABLES, "GenerateConsistencyToken", tess_api_generate_consistency_token, BLOCKS},
+    {TABLES, "CheckConsistency", tess_api_check_consistency, BLOCKS},
+    {OPERATIONS, "GetOperation", tess_api_get_operation, BLOCKS},
+    {INSTANCES, "GetInstance", tess_api_get_instance, BLOCKS},
+    {INSTANCES, "ListInstances", tess_api_list_instances, BLOCKS},
+    {INSTANCES, "GetCluster", tess_api_get_cluster, BLOCKS},
+    {INSTANCES, "ListClusters", tess_api_list_clusters, BLOCKS},
+};
+
+typedef struct {
+    tess_gateway *gateway;
+    const method *method;
+    const ProtobufCMessageDescriptor *request_type;
+} binding;
+
+struct tess_gateway {
+    tess_exchanges exchanges;
+    tess_pool *pool; /* The budget for requests bounds its queue. */
+    binding bindings[G_N_ELEMENTS(METHODS)];
+};
+
+typedef struct {
+    tess_api_fn *fn;
+    tess_exchange *exchange;
+    tess_arena *arena; /* Holds the request, and this. */
+    void *request;
+} pooled_call;
+
+static void run_pooled(void *arg) {
+    pooled_call *call = arg;
+    tess_status st = tess_exchange_check_wanted(call->exchange);
+    if (tess_ok(st)) st = call->fn(call->exchange, call->request, call->arena);
+    tess_exchange_finish(call->exchange, st);
+    tess_arena_free(call->arena);
+}
+
+static void serve(void *context, tess_call *call, tess_slice bytes) {
+    const binding *bound = context;
+    const method *m = bound->method;
+    tess_exchange *exchange;
+    tess_status st = tess_exchange_new(&bound->gateway->exchanges, call, bytes.len,
+                                       m->flags & WRITES_ROWS, &exchange);
+    if (!tess_ok(st)) {
+        tess_call_finish(call, NULL, st);
+        return;
+    }
+    tess_arena *arena = tess_arena_new(ARENA_CHUNK_BYTES);
+    void *request;
+    st = tess_api_unpack(arena, bound->request_type, bytes, &request);
+    if (tess_ok(st) && (m->flags & BLOCKS)) {
+        pooled_call *pooled = tess_arena_alloc(arena, sizeof *pooled);
+        *pooled = (pooled_call){m->fn, exchange, arena, request};
+        tess_pool_submit(bound->gateway->pool, run_pooled, pooled);
+        return;
+    }
+    if (tess_ok(st)) st = m->fn(exchange, request, arena);
+    if (!tess_ok(st)) tess_exchange_finish(exchange, st);
+    tess_arena_free(arena);
+}
+
+tess_status tess_api_open_table(tess_exchange *exchange, tess_arena *arena, const char *name,
+                                bool is_view, tessera_table **out) {
+    tess_resource resource;
+    tess_status st = tess_parse_table_or_view(arena, name, is_view, &resource);
+    return tess_ok(st) ? tess_table_get(tess_exchange_client(exchange), resource.table, out) : st;
+}
+
+tess_status tess_api_ping_and_warm(tess_exchange *exchange, const void *request,
+                                   tess_arena *arena) {
+    tess_exchange_add_reply(exchange, BT_NEW(arena, ping_and_warm_response));
+    tess_exchange_finish(exchange, TESS_SUCCESS);
+    return TESS_SUCCESS;
+}
+
+tess_gateway *tess_gateway_new(tess_rpc_server *server, tess_master_link *master,
+                               size_t budget_bytes) {
+    tess_gateway *gateway = g_new0(tess_gateway, 1);
+    gateway->exchanges.client = tess_client_embed(master, 0);
+    gateway->exchanges.requests.limit_bytes = budget_bytes / 2;
+    gateway->exchanges.replies.limit_bytes = budget_bytes / 2;
+    gateway->pool = tess_pool_new("gateway", POOL_THREADS);
+    for (size_t i = 0; i < G_N_ELEMENTS(METHODS); i++) {
+        const method *m = &METHODS[i];
+        const ProtobufCMethodDescriptor *types =
+            protobuf_c_service_descriptor_get_method_by_name(m->service, m->name);
+        TESS_ASSERT(types);
+        gateway->bindings[i] = (binding){gateway, m, types->input};
+        g_autofree char *path = tess_format("/%s/%s", m->service->name, m->name);
+        tess_rpc_server_add_call(server, path, serve, &gateway->bindings[i]);
+    }
+    return gateway;
+}
+
+static void wait_for_zero(const atomic_size_t *count, int64_t deadline_ms) {
+    while (*count && tess_now_ms() < deadline_ms) tess_sleep_ms(1);
+}
+
+void tess_gateway_drain(tess_gateway *gateway) {
+    if (!gateway || atomic_exchange(&gateway->exchanges.draining, true)) return;
+    tess_exchanges *all = &gateway->exchanges;
+    wait_for_zero(&all->unfinished_writes, tess_now_ms() + DRAIN_MS);
+    tess_client_give_up(all->client);
+    wait_for_zero(&all->unfinished_writes, tess_now_ms() + DRAIN_MS);
+}
+
+void tess_gateway_free(tess_gateway *gateway) {
+    if (!gateway) return;
+    tess_gateway_drain(gateway);
+    tess_pool_free(gateway->pool);
+    wait_for_zero(&gateway->exchanges.unfinished_reads, INT64_MAX);
+    wait_for_zero(&gateway->exchanges.unfinished_writes, INT64_MAX);
+    tessera_close(gateway->exchanges.client);
+    g_free(gateway);
+}
