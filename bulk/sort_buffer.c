@@ -8,7 +8,8 @@
 #include "bulk/sort_buffer.h"
 
 #include <glib.h>
-#include <sys/mman.h>
+
+#include "bulk/pages.h"
 
 typedef struct {
     uint64_t prefix;
@@ -118,20 +119,15 @@ static void sorted_destroy(tess_pairs *pairs) {
 
 tess_sort_buffer *tess_sort_buffer_new(size_t capacity_bytes) {
     size_t cap = MIN(capacity_bytes, CAPACITY_MAX_BYTES);
-    /* Mapped, so that freeing it makes room for the merge, whatever the allocator would keep. */
-    void *memory =
-        mmap(NULL, cap, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED) g_error("no memory for a sort buffer of %zu bytes", cap);
-    (void)madvise(memory, cap, MADV_HUGEPAGE);
     tess_sort_buffer *buffer = g_new(tess_sort_buffer, 1);
     *buffer = (tess_sort_buffer){.sorted = {sorted_next, sorted_destroy},
-                                 .packed = {.ptr = memory, .cap = cap}};
+                                 .packed = {.ptr = tess_pages_new(cap), .cap = cap}};
     return buffer;
 }
 
 void tess_sort_buffer_free(tess_sort_buffer *buffer) {
     if (!buffer) return;
-    munmap(buffer->packed.ptr, buffer->packed.cap);
+    tess_pages_free(buffer->packed.ptr, buffer->packed.cap);
     g_free(buffer);
 }
 

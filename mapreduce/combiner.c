@@ -2,32 +2,31 @@
  * so a probe touches an entry only when that is almost surely the one, and growing touches none.
  * Entries lie end to end in order of arrival, which keeps the frequent keys close together.
  *
- * A rare key still misses the cache twice, for its slot and its entry. So pairs wait in a short
- * queue, and both are prefetched for the whole queue before any pair is looked up. */
+ * What costs time is waiting: for memory, and after branches on the lengths of keys. So a pair
+ * first joins a short queue, as an entry whose key is padded to a multiple of 16 bytes. Nearly all
+ * keys are then hashed and compared at one length, and the slots and entries of a whole queue are
+ * prefetched before any is looked at. */
 #include "mapreduce/combiner.h"
 
 #include <glib.h>
 
 #include "base/hash.h"
+#include "bulk/pages.h"
 #include "client/embed.h"
 
 typedef struct {
     uint32_t hash;
-    uint32_t word; /* Where its entry starts; 0 in a free slot. */
+    uint32_t offset; /* Of its entry; 0 in a free slot. */
 } slot;
 
 typedef struct {
     uint32_t key_len, value_len;
-    uint8_t bytes[]; /* The value, which is thereby aligned, then the key. */
+    uint8_t bytes[]; /* The padded key, then the value. */
 } entry;
 
-enum { FIRST_SLOTS = 1024, FIRST_WORD = 1, QUEUE_PAIRS = 32, QUEUED_PAIR_MAX_BYTES = 112 };
+enum { KEY_UNIT = 16, ALIGNMENT = 8, FIRST_OFFSET = ALIGNMENT, FIRST_SLOTS = 1024 };
+enum { QUEUE_PAIRS = 64, QUEUE_BYTES = 16 * 1024 };
 #define BUDGET_MAX_BYTES (2 * TESS_GIB)
-
-typedef struct {
-    uint32_t hash, key_len, value_len;
-    uint8_t bytes[QUEUED_PAIR_MAX_BYTES]; /* The key, then the value. */
-} queued_pair;
 
 struct tess_combiner {
     const tessera_job *job;
@@ -37,9 +36,10 @@ struct tess_combiner {
     size_t budget_bytes;
     slot *slots;
     size_t n_slots, n_entries;
-    uint64_t *words; /* As large as the budget, but resident only as far as it is used. */
-    size_t n_words;
-    queued_pair queue[QUEUE_PAIRS];
+    uint8_t *entries; /* As large as the budget. */
+    size_t entries_bytes;
+    tess_buf queue;
+    slot queued[QUEUE_PAIRS]; /* With offsets into `queue`. */
     size_t n_queued;
 };
 
@@ -52,131 +52,137 @@ tess_combiner *tess_combiner_new(const tessera_job *job, tessera_task *task, siz
                                 .downstream = downstream,
                                 .context = context,
                                 .budget_bytes = budget_bytes,
-                                .slots = g_new0(slot, FIRST_SLOTS),
+                                .slots = tess_pages_new(FIRST_SLOTS * sizeof(slot)),
                                 .n_slots = FIRST_SLOTS,
-                                .words = g_malloc(budget_bytes),
-                                .n_words = FIRST_WORD};
+                                .entries = tess_pages_new(budget_bytes),
+                                .entries_bytes = FIRST_OFFSET};
     return combiner;
 }
 
 void tess_combiner_free(tess_combiner *combiner) {
     if (!combiner) return;
-    g_free(combiner->slots);
-    g_free(combiner->words);
+    tess_pages_free(combiner->slots, combiner->n_slots * sizeof(slot));
+    tess_pages_free(combiner->entries, combiner->budget_bytes);
+    tess_buf_free(&combiner->queue);
     g_free(combiner);
 }
 
-static entry *entry_at(const tess_combiner *combiner, size_t word) {
-    return (entry *)(combiner->words + word);
+static size_t padded_length(size_t key_len) {
+    return (key_len / KEY_UNIT + 1) * KEY_UNIT;
+}
+
+static size_t size_of(const entry *e) {
+    return sizeof *e + padded_length(e->key_len) +
+           (e->value_len + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
 }
 
 static tess_pair pair_of(const entry *e) {
-    return (tess_pair){{e->bytes + e->value_len, e->key_len}, {e->bytes, e->value_len}};
+    return (tess_pair){{e->bytes, e->key_len},
+                       {e->bytes + padded_length(e->key_len), e->value_len}};
 }
 
-static size_t words_for(tess_pair pair) {
-    return (sizeof(entry) + pair.key.len + pair.value.len + sizeof(uint64_t) - 1) /
-           sizeof(uint64_t);
+static bool have_same_key(const entry *a, const entry *b) {
+    bool same = a->key_len == b->key_len;
+    for (size_t at = 0; same && at <= a->key_len; at += KEY_UNIT)
+        same = memcmp(a->bytes + at, b->bytes + at, KEY_UNIT) == 0;
+    return same;
 }
 
 static void place(tess_combiner *combiner, slot taken) {
     size_t mask = combiner->n_slots - 1, at = taken.hash & mask;
-    while (combiner->slots[at].word) at = (at + 1) & mask;
+    while (combiner->slots[at].offset) at = (at + 1) & mask;
     combiner->slots[at] = taken;
 }
 
 static void grow(tess_combiner *combiner) {
-    g_autofree slot *old = combiner->slots;
+    slot *old = combiner->slots;
     size_t n_old = combiner->n_slots;
     combiner->n_slots *= 2;
-    combiner->slots = g_new0(slot, combiner->n_slots);
+    combiner->slots = tess_pages_new(combiner->n_slots * sizeof(slot));
     for (size_t i = 0; i < n_old; i++)
-        if (old[i].word) place(combiner, old[i]);
+        if (old[i].offset) place(combiner, old[i]);
+    tess_pages_free(old, n_old * sizeof(slot));
 }
 
 static bool must_grow(const tess_combiner *combiner) {
     return 2 * combiner->n_entries >= combiner->n_slots;
 }
 
-static bool has_room(const tess_combiner *combiner, tess_pair pair) {
+static bool has_room(const tess_combiner *combiner, const entry *e) {
     size_t n_slots = combiner->n_slots * (must_grow(combiner) ? 3 : 1); /* The old and the new. */
-    size_t n_words = combiner->n_words + words_for(pair);
-    return n_slots * sizeof(slot) + n_words * sizeof(uint64_t) <= combiner->budget_bytes;
+    return n_slots * sizeof(slot) + combiner->entries_bytes + size_of(e) <= combiner->budget_bytes;
 }
 
 static tess_status empty_table(tess_combiner *combiner) {
     tess_status st = TESS_SUCCESS;
-    for (size_t word = FIRST_WORD; tess_ok(st) && word < combiner->n_words;) {
-        tess_pair pair = pair_of(entry_at(combiner, word));
-        st = combiner->downstream(combiner->context, pair);
-        word += words_for(pair);
+    for (size_t offset = FIRST_OFFSET; tess_ok(st) && offset < combiner->entries_bytes;) {
+        const entry *e = (entry *)(combiner->entries + offset);
+        st = combiner->downstream(combiner->context, pair_of(e));
+        offset += size_of(e);
     }
     memset(combiner->slots, 0, combiner->n_slots * sizeof(slot));
     combiner->n_entries = 0;
-    combiner->n_words = FIRST_WORD;
+    combiner->entries_bytes = FIRST_OFFSET;
     return st;
 }
 
-static tess_status insert(tess_combiner *combiner, uint32_t hash, tess_pair pair) {
-    if (!has_room(combiner, pair)) {
-        /* Emptying the table is not worth it for one large pair. */
-        if (words_for(pair) * sizeof(uint64_t) > combiner->budget_bytes / 8)
-            return combiner->downstream(combiner->context, pair);
-        tess_status st = empty_table(combiner);
-        if (!tess_ok(st)) return st;
-    }
+static tess_status insert(tess_combiner *combiner, uint32_t hash, const entry *e) {
+    tess_status st = has_room(combiner, e) ? TESS_SUCCESS : empty_table(combiner);
     if (must_grow(combiner)) grow(combiner);
-    entry *e = entry_at(combiner, combiner->n_words);
-    *e = (entry){(uint32_t)pair.key.len, (uint32_t)pair.value.len};
-    memcpy(e->bytes, pair.value.ptr, pair.value.len);
-    memcpy(e->bytes + pair.value.len, pair.key.ptr, pair.key.len);
-    place(combiner, (slot){hash, (uint32_t)combiner->n_words});
-    combiner->n_words += words_for(pair);
+    memcpy(combiner->entries + combiner->entries_bytes, e, size_of(e));
+    place(combiner, (slot){hash, (uint32_t)combiner->entries_bytes});
+    combiner->entries_bytes += size_of(e);
     combiner->n_entries++;
-    return TESS_SUCCESS;
+    return st;
 }
 
-static tess_status fold(tess_combiner *combiner, uint32_t hash, tess_slice key, tess_slice value) {
+static tess_status fold(tess_combiner *combiner, uint32_t hash, const entry *arrival) {
     size_t mask = combiner->n_slots - 1;
-    for (size_t at = hash & mask; combiner->slots[at].word; at = (at + 1) & mask) {
-        if (combiner->slots[at].hash != hash) continue;
-        entry *e = entry_at(combiner, combiner->slots[at].word);
-        if (!tess_equal(pair_of(e).key, key)) continue;
-        if (combiner->job->combine(combiner->task, tess_to_public(key), e->bytes, e->value_len,
-                                   tess_to_public(value)))
+    for (size_t at = hash & mask; combiner->slots[at].offset; at = (at + 1) & mask) {
+        entry *total = (entry *)(combiner->entries + combiner->slots[at].offset);
+        if (combiner->slots[at].hash != hash || !have_same_key(total, arrival)) continue;
+        tess_pair pair = pair_of(arrival);
+        if (combiner->job->combine(combiner->task, tess_to_public(pair.key),
+                                   total->bytes + padded_length(total->key_len), total->value_len,
+                                   tess_to_public(pair.value)))
             return TESS_SUCCESS;
-        return combiner->downstream(combiner->context, (tess_pair){key, value});
+        return combiner->downstream(combiner->context, pair);
     }
-    return insert(combiner, hash, (tess_pair){key, value});
-}
-
-static const slot *home_slot(const tess_combiner *combiner, uint32_t hash) {
-    return &combiner->slots[hash & (combiner->n_slots - 1)];
+    return insert(combiner, hash, arrival);
 }
 
 static tess_status fold_queue(tess_combiner *combiner) {
-    const queued_pair *end = combiner->queue + combiner->n_queued;
-    for (const queued_pair *q = combiner->queue; q < end; q++)
-        __builtin_prefetch(entry_at(combiner, home_slot(combiner, q->hash)->word));
-    combiner->n_queued = 0;
+    slot *first = combiner->queued, *end = first + combiner->n_queued;
+    size_t mask = combiner->n_slots - 1;
+    for (slot *q = first; q < end; q++) {
+        const entry *e = (entry *)(combiner->queue.ptr + q->offset);
+        q->hash = (uint32_t)tess_hash(tess_slice_of(e->bytes, padded_length(e->key_len)));
+        __builtin_prefetch(&combiner->slots[q->hash & mask]);
+    }
+    for (slot *q = first; q < end; q++)
+        __builtin_prefetch(combiner->entries + combiner->slots[q->hash & mask].offset);
     tess_status st = TESS_SUCCESS;
-    for (const queued_pair *q = combiner->queue; tess_ok(st) && q < end; q++)
-        st = fold(combiner, q->hash, tess_slice_of(q->bytes, q->key_len),
-                  tess_slice_of(q->bytes + q->key_len, q->value_len));
+    for (slot *q = first; tess_ok(st) && q < end; q++)
+        st = fold(combiner, q->hash, (entry *)(combiner->queue.ptr + q->offset));
+    combiner->n_queued = combiner->queue.len = 0;
     return st;
 }
 
 tess_status tess_combiner_add(tess_combiner *combiner, tess_slice key, tess_slice value) {
-    uint32_t hash = (uint32_t)tess_hash(key);
-    if (key.len + value.len > QUEUED_PAIR_MAX_BYTES) return fold(combiner, hash, key, value);
-    __builtin_prefetch(home_slot(combiner, hash));
-    queued_pair *q = &combiner->queue[combiner->n_queued++];
-    q->hash = hash;
-    q->key_len = (uint32_t)key.len;
-    q->value_len = (uint32_t)value.len;
-    memcpy(q->bytes, key.ptr, key.len);
-    memcpy(q->bytes + key.len, value.ptr, value.len);
-    return combiner->n_queued < QUEUE_PAIRS ? TESS_SUCCESS : fold_queue(combiner);
+    entry head = {(uint32_t)key.len, (uint32_t)value.len};
+    size_t size = size_of(&head), value_at = padded_length(key.len);
+    /* The slots never take more than two thirds of the budget, so any other fits an empty table. */
+    if (size > combiner->budget_bytes / 8)
+        return combiner->downstream(combiner->context, (tess_pair){key, value});
+    entry *e = (entry *)tess_buf_reserve(&combiner->queue, size);
+    *e = head;
+    memset(e->bytes + value_at - KEY_UNIT, 0, KEY_UNIT);
+    memcpy(e->bytes, key.ptr, key.len);
+    memcpy(e->bytes + value_at, value.ptr, value.len);
+    combiner->queued[combiner->n_queued++].offset = (uint32_t)combiner->queue.len;
+    combiner->queue.len += size;
+    bool is_full = combiner->n_queued == QUEUE_PAIRS || combiner->queue.len >= QUEUE_BYTES;
+    return is_full ? fold_queue(combiner) : TESS_SUCCESS;
 }
 
 tess_status tess_combiner_flush(tess_combiner *combiner) {

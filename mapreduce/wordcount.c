@@ -1,7 +1,4 @@
 /* Counts the words of every value, split on ASCII whitespace. It uses only the public job API. */
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "mapreduce/tessera_job.h"
 
 static bool is_space(unsigned char byte) {
@@ -40,9 +37,9 @@ static bool combine(tessera_task *task, tessera_bytes word, void *total, size_t 
 static void reduce(tessera_task *task, tessera_bytes word, tessera_values *values) {
     uint64_t total = 0;
     for (tessera_bytes value; tessera_next_value(values, &value);) total += count_of(value);
-    char decimal[24];
-    snprintf(decimal, sizeof decimal, "%" PRIu64, total);
-    tessera_emit(task, word, tessera_str(decimal));
+    char digits[20], *end = digits + sizeof digits, *start = end;
+    for (; total; total /= 10) *--start = (char)('0' + total % 10);
+    tessera_emit(task, word, (tessera_bytes){start, (size_t)(end - start)});
 }
 
 const tessera_job tess_wordcount = {
