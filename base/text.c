@@ -2,16 +2,32 @@
 
 #include <glib.h>
 
-enum { MESSAGE_BYTES_MAX = 200 };
+enum { MESSAGE_BYTES_MAX = 200, GROUP_BYTES = 16 };
+
+static bool needs_escape(uint8_t byte) {
+    return (byte < 0x20) | (byte > 0x7e) | (byte == '\\');
+}
+
+/* How many bytes at the start stay as they are. The first loop has no early exit within a group, so
+ * that the compiler can test a group at once. */
+static size_t plain_len(const uint8_t *bytes, size_t len) {
+    size_t at = 0;
+    for (; len - at >= GROUP_BYTES; at += GROUP_BYTES) {
+        uint8_t escapes = 0;
+        for (size_t i = 0; i < GROUP_BYTES; i++) escapes |= needs_escape(bytes[at + i]);
+        if (escapes) break;
+    }
+    while (at < len && !needs_escape(bytes[at])) at++;
+    return at;
+}
 
 void tess_put_escaped(tess_buf *buf, tess_slice bytes) {
     static const uint8_t hex[] = "0123456789ABCDEF";
-    for (size_t i = 0; i < bytes.len; i++) {
-        uint8_t byte = bytes.ptr[i];
-        if (byte >= 0x20 && byte <= 0x7e && byte != '\\') {
-            tess_put_u8(buf, byte);
-        } else {
-            uint8_t escape[] = {'\\', 'x', hex[byte >> 4], hex[byte & 15]};
+    for (size_t at = 0; at < bytes.len;) {
+        size_t plain = plain_len(bytes.ptr + at, bytes.len - at);
+        tess_put(buf, tess_slice_of(bytes.ptr + at, plain));
+        for (at += plain; at < bytes.len && needs_escape(bytes.ptr[at]); at++) {
+            uint8_t escape[] = {'\\', 'x', hex[bytes.ptr[at] >> 4], hex[bytes.ptr[at] & 15]};
             tess_put(buf, tess_slice_of(escape, sizeof escape));
         }
     }
