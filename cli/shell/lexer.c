@@ -59,7 +59,7 @@ tess_status tess_lexer_take_failure(tess_lexer *lexer, tess_position *where) {
 
 static void skip_byte_order_mark(tess_lexer *lexer) {
     tess_buf *text = &lexer->text;
-    tess_slice line = tess_buf_slice(text), mark = tess_str("\xEF\xBB\xBF");
+    tess_slice line = tess_buf_slice(text), mark = tess_str(TESS_UTF8_MARK);
     if (tess_starts_with(line, mark)) {
         text->len -= mark.len;
         memmove(text->ptr, text->ptr + mark.len, text->len);

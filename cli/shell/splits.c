@@ -27,14 +27,17 @@ done:
     return tess_wrap(st, "SPLITS");
 }
 
-/* Drops the line's ending, and reads \xNN as the byte that the shell prints so. */
-static void decode_line(tess_buf *line) {
+/* Drops a byte-order mark and the ending, and reads \xNN as the byte that the shell prints so. */
+static void decode_line(tess_buf *line, bool is_first) {
     char *text = (char *)line->ptr;
     size_t len = line->len;
     if (len && text[len - 1] == '\n') len--;
     if (len && text[len - 1] == '\r') len--;
+    size_t start = is_first && tess_starts_with(tess_buf_slice(line), tess_str(TESS_UTF8_MARK))
+                       ? strlen(TESS_UTF8_MARK)
+                       : 0;
     line->len = 0;
-    for (size_t i = 0; i < len; i++) {
+    for (size_t i = start; i < len; i++) {
         int byte = line->ptr[i];
         if (byte == '\\' && len - i >= 4 && text[i + 1] == 'x' && g_ascii_isxdigit(text[i + 2]) &&
             g_ascii_isxdigit(text[i + 3])) {
@@ -55,7 +58,7 @@ static tess_status add_from_file(const tess_literal *file, tess_arena *arena, GA
     for (;; line.len = 0) {
         TESS_TRY(st, source->read(source, false, &line));
         if (line.len == 0) break;
-        decode_line(&line);
+        decode_line(&line, keys->len == 0);
         if (line.len) TESS_TRY(st, add_key(keys, tess_arena_copy(arena, tess_buf_slice(&line))));
     }
 done:

@@ -16,6 +16,7 @@
 
 /* Holds the largest value even when every byte of it is written as \xNN. */
 #define TESS_STATEMENT_MAX_BYTES (512 * TESS_MIB)
+#define TESS_UTF8_MARK "\xEF\xBB\xBF" /* Editors on Windows start files with it. */
 enum { TESS_NESTING_MAX = 64, TESS_LITERALS_MAX = 1000000 };
 
 typedef enum {

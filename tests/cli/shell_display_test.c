@@ -24,6 +24,20 @@ static void text_keeps_utf8_but_nothing_that_commands_a_terminal(void **state) {
     assert_int_equal(tess_display_width(tess_str("e\xCC\x81\xE6\x97\xA5")), 3);
 }
 
+static void every_byte_is_escaped_alike_wherever_it_lies(void **state) {
+    for (int byte = 0; byte < 256; byte++) {
+        bool plain = byte >= ' ' && byte <= '~' && byte != '\\';
+        g_autofree char *shown = plain ? tess_format("%c", byte) : tess_format("\\x%02X", byte);
+        for (int at = 0; at < 40; at++) {
+            char bytes[40];
+            memset(bytes, ' ', sizeof bytes);
+            bytes[at] = (char)byte;
+            g_autofree char *expected = tess_format("%*s%s%*s", at, "", shown, 39 - at, "");
+            check_shown(tess_slice_of(bytes, sizeof bytes), TESS_FORM_ESCAPED, expected);
+        }
+    }
+}
+
 static void numbers_are_big_endian_and_other_lengths_stay_bytes(void **state) {
     shows("\xFF\xFF\xFF\xFF\xFF\xFF\xFF\xFE", TESS_FORM_LONG, "-2");
     shows("\0\0\1\0", TESS_FORM_INT, "256");
@@ -109,6 +123,7 @@ static void every_combination_of_attributes_survives_being_a_rule(void **state) 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(text_keeps_utf8_but_nothing_that_commands_a_terminal),
+        cmocka_unit_test(every_byte_is_escaped_alike_wherever_it_lies),
         cmocka_unit_test(numbers_are_big_endian_and_other_lengths_stay_bytes),
         cmocka_unit_test(timestamps_leave_out_parts_that_are_zero),
         cmocka_unit_test(remembered_minutes_agree_with_the_c_library),

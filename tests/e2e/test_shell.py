@@ -125,7 +125,7 @@ def test_what_describe_prints_creates_the_same_table(cluster):
 
 
 def test_regions_come_from_a_splits_file_and_are_listed(cluster, tmp_path):
-    (tmp_path / "splits").write_bytes(b"m\r\n\n\\xFF\nc")
+    (tmp_path / "splits").write_bytes(b"\xef\xbb\xbfm\r\n\n\\xFF\nc")
     script = f"t = create 'filed', 'f', SPLITS_FILE => '{tmp_path}/splits'; t.count; t.list_regions"
     lines = cluster.shell(script).stdout.splitlines()
     header, *regions = [[f.strip() for f in line.split("|")] for line in lines if "|" in line]
@@ -156,6 +156,23 @@ def test_a_value_longer_than_the_buffers_comes_back_whole(cluster):
     value = r"a\xFE" * 300_000
     script = f"t = create 'long', 'f'\nt.put 'r', 'f:q', \"{value}\"\nt.scan"
     assert values(cluster, script) == [value]
+
+
+def test_a_scan_that_is_read_slowly_goes_on_even_across_a_restart(embedded):
+    keys = [f"{row:03}" for row in range(100)]
+    puts = "".join(f"t.put '{key}', 'f:q', '{'x' * 50000}'\n" for key in keys)
+    embedded.shell(f"t = create 'slow', 'f'\n{puts}")
+    command = [TESSERA, "shell", "--cluster", embedded.address]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as shell:
+        shell.stdin.write("scan 'slow'")
+        shell.stdin.close()
+        assert shell.stdout.readline() == "ROW  COLUMN+CELL\n"
+        embedded.kill()
+        embedded.start()
+        assert re.findall(r"(?m)^ (\d+) column", shell.stdout.read()) == keys
+    assert shell.returncode == 0
 
 
 def test_a_failed_write_of_the_output_is_an_error():
