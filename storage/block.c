@@ -2,6 +2,7 @@
 
 enum { KIND_MASK = 3, HAS_TIMESTAMP = 4, SHARED_SHIFT = 3 };
 enum { TRAILER_BYTES = sizeof(int64_t) + sizeof(uint32_t) };
+enum { CACHE_LINE_BYTES = 64, PREFETCH_MAX_BYTES = 1024 };
 
 /* Differences wrap, and small ones of either sign become small numbers. */
 static uint64_t encode_step(int64_t from, int64_t to) {
@@ -123,10 +124,25 @@ bool tess_block_enter_run(tess_block_reader *reader, uint32_t run) {
     return true;
 }
 
+/* A cached block is seldom in the CPU's cache, and each step through one depends on the last.
+ * Asking for several lines at once overlaps the waits. */
+static void prefetch(const uint8_t *bytes, size_t len) {
+    for (size_t i = 0; i < MIN(len, PREFETCH_MAX_BYTES); i += CACHE_LINE_BYTES)
+        __builtin_prefetch(bytes + i);
+}
+
+static void prefetch_run(const tess_block_reader *reader, uint32_t run) {
+    size_t offset = run_offset(reader, run);
+    if (offset < reader->runs.len) __builtin_prefetch(reader->runs.ptr + offset);
+}
+
 bool tess_block_seek_row(tess_block_reader *reader, tess_slice row) {
+    prefetch(reader->run_offsets, reader->n_runs * sizeof(uint32_t));
     uint32_t low = 0;
     for (uint32_t high = reader->n_runs; low < high;) {
         uint32_t middle = low + (high - low) / 2;
+        prefetch_run(reader, low + (middle - low) / 2);
+        prefetch_run(reader, middle + (high - middle + 1) / 2);
         tess_slice found, entries;
         if (!read_run(reader, middle, &found, &entries)) return false;
         if (tess_compare(found, row) < 0)
@@ -134,7 +150,9 @@ bool tess_block_seek_row(tess_block_reader *reader, tess_slice row) {
         else
             high = middle;
     }
-    return tess_block_enter_run(reader, low);
+    if (!tess_block_enter_run(reader, low)) return false;
+    prefetch(reader->rest.ptr, reader->rest.len);
+    return true;
 }
 
 bool tess_block_advance_in_run(tess_block_reader *reader, const tess_key *to) {

@@ -45,7 +45,7 @@ void tess_block_unref(tess_block *block) {
 
 /* What the allocator really spends on the block, and its share of the buckets. */
 static size_t charge_of(tess_block *block) {
-    return malloc_usable_size(block) + 2 * sizeof(tess_block *);
+    return malloc_usable_size(block) + 4 * sizeof(tess_block *);
 }
 
 static uint64_t hash_of(uint64_t file_id, uint64_t offset) {
@@ -153,7 +153,7 @@ static void insert(shard *s, uint64_t file_id, uint64_t offset, tess_block *bloc
     block->offset = offset;
     block->uses = block->is_proven = standing == TESS_CACHE_PROVEN;
     atomic_fetch_add_explicit(&block->refs, 1, memory_order_relaxed);
-    if (++s->n_blocks > s->n_buckets) double_buckets(s);
+    if (++s->n_blocks > s->n_buckets / 2) double_buckets(s);
     add_to_bucket(s, block);
     add_to_file(s, block);
     enqueue(s, block);

@@ -4,7 +4,7 @@
  * a family of S bytes built from flushes of F rewrites each byte at most log_g(S / F) times.
  *
  * So we wait for four files and a growth of 3: 4 GiB from flushes of 16 MiB is then rewritten about
- * four times, and rests in at most three files for each tier. A read pays little for a file without
+ * four times, and rests in at most nine files. A read pays little for a file without
  * its row, but a row that is often updated is in them all, so as files pile up we settle for less
  * growth, and at last for any. Of the runs that qualify, the one with the fewest bytes for each
  * file removed goes first, which keeps small files from queueing behind a large merge. */

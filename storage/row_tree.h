@@ -5,12 +5,12 @@
  * that removes something, a delete or an overwrite, instead copies the paths that it changes and
  * starts a new revision, which shares the rest:
  *
- *   newest -> revision 9 (deleted b) -> revision 4
- *                   c'                      c
- *                  /  \____________________/_\
- *                 a'                      b   d
- *                                        /
- *                                       a
+ *   revision 4, as made    revision 9, which overwrote d
+ *            b                      b'
+ *           / \                    / \
+ *          a   d                  a   d'        a and c are the same nodes in both
+ *             /                      /
+ *            c                      c
  *
  * So every revision is settled, and no reader walks over what a delete removed.
  *

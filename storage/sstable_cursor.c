@@ -204,7 +204,7 @@ static tess_status seek(tess_cursor *base, uint32_t family_id, const tess_key *f
     bool is_ahead = data->has_entry && tess_key_compare(from, &data->entry.key) > 0;
     bool is_past_block =
         row_goes_on(cursor) && tess_key_compare(from, &cursor->partition.reader.entry.key) > 0;
-    tess_status st = TESS_SUCCESS;
+    tess_status st;
     if (is_past_block || (!is_ahead && data->run == 0))
         TESS_TRY(st, find_in_row(cursor, from));
     else if (!is_ahead)
