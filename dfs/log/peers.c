@@ -85,7 +85,8 @@ void tess_log_note_progress(tess_log *log) {
 }
 
 void tess_log_note_fenced(tess_log *log) {
-    log->fenced = log->troubled = true;
+    log->fenced = true;
+    log->troubled = true;
     tess_log_renew_lease(log);
 }
 

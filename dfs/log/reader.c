@@ -41,7 +41,7 @@ bool tess_log_reader_has_more(const tess_log_reader *reader) {
 }
 
 static tess_status read_local(tess_log_reader *reader, uint64_t offset, size_t len) {
-    tess_status st = TESS_SUCCESS;
+    tess_status st;
     size_t got = 0;
     if (!reader->local) {
         tess_disk *disk = reader->env->disk;
@@ -169,8 +169,8 @@ tess_status tess_log_scan(const tess_node_env *env, uint64_t segment_id, uint64_
     *out = (Tess__LogReplica)TESS__LOG_REPLICA__INIT;
     out->state = TESS__LOG_REPLICA__STATE__CLEAN;
     while (tess_log_reader_has_more(reader)) {
-        tess_log_frame frame;
-        tess_slice bytes;
+        tess_log_frame frame = {0};
+        tess_slice bytes = TESS_EMPTY;
         tess_status st = tess_log_reader_next(reader, &frame, &bytes);
         if (st.code == TESS_CORRUPT) {
             tess_status_free(st);

@@ -53,9 +53,11 @@ struct tess_log_sealer {
 };
 
 #define VIEW_AT(question, index) (&g_array_index((question)->views, replica_view, index))
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot take them. */
 #define EACH(type, item, array)                                                                    \
     for (type *item = (type *)(array)->data; item && item < (type *)(array)->data + (array)->len;  \
          item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static replica_view *view_of(inquest *question, uint64_t node_id) {
     EACH(replica_view, view, question->views)
@@ -276,7 +278,7 @@ static const tess_node_info *choose_target(const tess_log_sealer *sealer, inques
         bool is_replica =
             tess_log_ids_contain(question->segment->nodes, question->segment->n_nodes, node->id);
         if (!node->live || (view && view->held >= chosen_length(question))) continue;
-        if (!is_replica || view->witness.testimony != TESS_LOG_SILENT)
+        if (!is_replica || (view && view->witness.testimony != TESS_LOG_SILENT))
             g_ptr_array_insert(targets, is_replica ? 0 : -1, (void *)node);
     }
     return targets->len ? targets->pdata[sealer->failed_copies % targets->len] : NULL;

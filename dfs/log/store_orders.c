@@ -120,7 +120,7 @@ done:
 static tess_status copy(tess_log_store *store, tess_log_replica *replica,
                         const Tess__LogCopyOrder *order) {
     if (replica->failed) return tess_error(TESS_IO, "the replica here has failed");
-    tess_status st = TESS_SUCCESS;
+    tess_status st;
     /* Half way through, a lost or damaged replica may end cleanly and yet be short. */
     if (!order->clean) TESS_TRY(st, tess_log_ledger_add(store->ledger, replica->id, true));
     st = open_replica(store, replica, TESS_OPEN_WRITE);
