@@ -95,8 +95,8 @@ static tess_range *upcoming(tess_scan *scan, size_t index) {
 
 /* The keys that come after `read` in the order of the scan; false if there are none. */
 static bool keys_after(const tess_scan *scan, tess_range read, tess_range *rest) {
-    *rest =
-        scan->request.reversed ? (tess_range){.end = read.start} : (tess_range){.start = read.end};
+    *rest = scan->request.reversed ? (tess_range){TESS_EMPTY, read.start}
+                                   : (tess_range){read.end, TESS_EMPTY};
     return rest->start.len || rest->end.len;
 }
 

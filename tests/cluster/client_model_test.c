@@ -54,8 +54,8 @@ static size_t pick(world *w, size_t bound) {
 }
 
 #define EACH_COLUMN(f, q)                                                                          \
-    for (size_t f = 0; f < FAMILIES; f++)                                                          \
-        for (size_t q = 0; q < QUALIFIERS; q++)
+    for (size_t f = 0; (f) < FAMILIES; (f)++)                                                      \
+        for (size_t q = 0; (q) < QUALIFIERS; (q)++)
 
 static version *version_at(GArray *column, size_t index) {
     return index < column->len ? &g_array_index(column, version, index) : NULL;
@@ -195,7 +195,10 @@ static void write_at_random(world *w) {
     size_t index = pick(w, ROWS), count = 1 + pick(w, CHANGES_MAX);
     model_row *row = &w->rows[index];
     change changes[2][CHANGES_MAX];
-    for (size_t i = 0; i < 2 * count; i++) changes[i % 2][i / 2] = random_change(w);
+    for (size_t i = 0; i < count; i++) {
+        changes[0][i] = random_change(w);
+        changes[1][i] = random_change(w);
+    }
     tessera_mutation *m = tessera_mutation_new(tessera_str(w->keys[index]));
     add_branch(m, changes[0], count);
     bool matches = true;
@@ -362,7 +365,7 @@ static void take_step(world *w) {
 }
 
 static void the_store_agrees_with_a_plain_model(void **state) {
-    test_cluster *cluster = test_cluster_start(2, "");
+    test_cluster *cluster = test_cluster_start(2, "replication=1\ndurability=flush");
     g_autoptr(GRand) random = g_rand_new_with_seed(test_seed(1));
     world w = {.client = test_cluster_client(cluster), .random = random};
     for (size_t i = 0; i < ROWS; i++) {

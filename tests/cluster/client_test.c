@@ -447,10 +447,10 @@ static void increments_in_flight_count_once_through_a_power_cut(void **state) {
 static void a_writer_applies_a_rows_writes_in_order(void **state) {
     fixture *f = *state;
     tessera_writer *writer = tessera_writer_new(f->table, NULL, NULL);
-    for (char letter = 'a'; letter <= 'z'; letter++) {
+    for (const char *letter = G_CSET_a_2_z; *letter; letter++) {
         tessera_mutation_reset(f->m, S("r"));
-        tessera_mutation_append(f->m, letter == 'm' ? "absent" : "one", S("q"),
-                                (tessera_bytes){&letter, 1});
+        tessera_mutation_append(f->m, *letter == 'm' ? "absent" : "one", S("q"),
+                                (tessera_bytes){letter, 1});
         tessera_writer_add(writer, f->m);
     }
     assert_error(tessera_writer_close(writer), TESSERA_NOT_FOUND, "1 write failed");
