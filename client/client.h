@@ -36,7 +36,8 @@ typedef struct {
     tess_node *node; /* NULL while the region has no owner. */
 } tess_route;
 
-typedef struct { /* One answer to a Locate. Immutable, and counted by g_atomic_rc_box. */
+typedef struct {           /* One answer to a Locate. Immutable. */
+    atomic_size_t holders; /* Its table, and the ops that it has routed. */
     Tess__TableLocations *locations;
     size_t count;
     tess_route regions[];

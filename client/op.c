@@ -189,7 +189,8 @@ static void go_by_routes(tess_row_op *op, int64_t now_ms) {
         return;
     }
     tess_routes_release(op->routes);
-    op->routes = g_atomic_rc_box_acquire(routes);
+    op->routes = routes;
+    routes->holders++;
     op->route = route;
     op->line = route->node->line;
     op->line->senders++;

@@ -61,7 +61,8 @@ tess_status tess_locate(tessera_client *client, const char *name, int64_t timeou
 /* Takes `locations`. */
 static tess_routes *routes_new(tessera_client *client, Tess__TableLocations *locations) {
     size_t count = locations->n_regions;
-    tess_routes *routes = g_atomic_rc_box_alloc(sizeof *routes + count * sizeof(tess_route));
+    tess_routes *routes = g_malloc(sizeof *routes + count * sizeof(tess_route));
+    atomic_init(&routes->holders, 1);
     routes->locations = locations;
     routes->count = count;
     for (size_t i = 0; i < count; i++) {
@@ -72,12 +73,10 @@ static tess_routes *routes_new(tessera_client *client, Tess__TableLocations *loc
     return routes;
 }
 
-static void routes_clear(void *routes) {
-    tess_message_free(((tess_routes *)routes)->locations);
-}
-
 void tess_routes_release(tess_routes *routes) {
-    if (routes) g_atomic_rc_box_release_full(routes, routes_clear);
+    if (!routes || --routes->holders) return;
+    tess_message_free(routes->locations);
+    g_free(routes);
 }
 
 const tess_route *tess_routes_find(const tess_routes *routes, tess_slice key, bool below) {

@@ -11,6 +11,7 @@ typedef struct {
 } fetched_batch;
 
 struct tessera_scanner {
+    atomic_uint holders;
     tessera_table *table;
     tess_scan *scan;
     sem_t
@@ -23,14 +24,15 @@ struct tessera_scanner {
     tessera_row row;
 };
 
-static void scanner_clear(void *scanner) {
-    tessera_scanner *self = scanner;
+static void let_go(tessera_scanner *self) {
+    if (--self->holders) return;
     tess_scan_free(self->scan);
     tess_buf_free(&self->next.rows);
     tess_buf_free(&self->current.rows);
     tess_status_free(self->next.status);
     tess_status_free(self->current.status);
     tess_buf_free(&self->cells);
+    g_free(self);
 }
 
 static void on_batch(void *arg, tess_status status, const tess_batch *batch) {
@@ -40,15 +42,15 @@ static void on_batch(void *arg, tess_status status, const tess_batch *batch) {
     tess_buf_set(&scanner->next.rows, batch ? batch->rows : TESS_EMPTY);
     scanner->arrived = true;
     sem_post(&scanner->news);
-    g_atomic_rc_box_release_full(scanner, scanner_clear);
+    let_go(scanner);
 }
 
 static void fetch(tessera_scanner *scanner) {
     tess_status_free(scanner->next.status);
     scanner->next.status = TESS_SUCCESS;
     scanner->arrived = false;
-    tess_scan_next(scanner->scan, tess_table_deadline(scanner->table), on_batch,
-                   g_atomic_rc_box_acquire(scanner));
+    scanner->holders++;
+    tess_scan_next(scanner->scan, tess_table_deadline(scanner->table), on_batch, scanner);
 }
 
 tessera_error *tessera_scan(tessera_table *table, const tessera_query *query,
@@ -57,7 +59,8 @@ tessera_error *tessera_scan(tessera_table *table, const tessera_query *query,
     tess_scan_spec options;
     tess_status st = tess_query_options(query, &options);
     if (!tess_ok(st)) return tess_error_of(st);
-    tessera_scanner *scanner = g_atomic_rc_box_new0(tessera_scanner);
+    tessera_scanner *scanner = g_new0(tessera_scanner, 1);
+    scanner->holders = 1;
     scanner->table = table;
     scanner->scan = tess_scan_new(table, &options);
     sem_init(&scanner->news, 0, 0);
@@ -110,5 +113,5 @@ void tessera_scanner_cancel(tessera_scanner *scanner) {
 void tessera_scanner_close(tessera_scanner *scanner) {
     if (!scanner) return;
     tess_scan_cancel(scanner->scan);
-    g_atomic_rc_box_release_full(scanner, scanner_clear);
+    let_go(scanner);
 }

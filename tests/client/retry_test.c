@@ -234,6 +234,34 @@ static void a_writer_keeps_a_rows_order_through_retries(void **state) {
     assert_string_equal(order, "11223");
 }
 
+enum { LARGE_ROWS = 40 };
+
+static void add_large_rows(void *arg) {
+    flood *self = arg;
+    g_autofree char *value = g_strnfill(TESS_MIB, 'v');
+    tessera_writer *writer = tessera_writer_new(self->fake->table, NULL, NULL);
+    for (; self->counts.succeeded < LARGE_ROWS; self->counts.succeeded++) {
+        g_autofree char *row = tess_format("%d", self->counts.succeeded);
+        writer_add(writer, row, value);
+    }
+    count_outcome(&self->counts, tessera_writer_close(writer), (tessera_outcome){0});
+}
+
+static void a_writer_is_slowed_by_a_slow_node_and_not_failed(void **state) {
+    fake_cluster *fake = *state;
+    fake_reconnect(fake, 0, true);
+    fake->usual_verdict = FAKE_HOLD;
+    flood writes = {.fake = fake};
+    pthread_t thread = tess_thread_start("flood", add_large_rows, &writes);
+    assert_eventually(fake_request_count(fake) >= 8 && fake->locates >= 2);
+    assert_int_equal(fake_request_count(fake), 8);
+    fake->usual_verdict = FAKE_SERVE;
+    fake_release(fake, TESS_OK);
+    tess_thread_join(thread);
+    assert_int_equal(writes.counts.failed, 0);
+    assert_int_equal(fake_request_count(fake), LARGE_ROWS);
+}
+
 static void note_failure(void *arg, tessera_bytes row, const tessera_error *error) {
     g_string_append_printf(arg, "%.*s:%d ", (int)row.size, (const char *)row.data,
                            tessera_error_code(error));
@@ -298,6 +326,7 @@ int main(void) {
         TEST(closing_waits_for_calls_in_flight),
         TEST(a_writers_rows_go_out_unasked),
         TEST(a_writer_keeps_a_rows_order_through_retries),
+        TEST(a_writer_is_slowed_by_a_slow_node_and_not_failed),
         TEST(a_writer_reports_each_failed_row_once),
         TEST(handles_are_shared_by_name_and_idle_ones_forgotten),
     };

@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "cluster/cluster.h"
-#include "support/public_api.h"
 
 enum { ROWS = 24, FAMILIES = 6, QUALIFIERS = 3, STEPS = 4000, CHANGES_MAX = 4, OLD_TIMES = 6 };
 enum { SUM_FAMILY = FAMILIES - 1 };

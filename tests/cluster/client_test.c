@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "cluster/cluster.h"
-#include "support/public_api.h"
 
 #define S tessera_str
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/roles.h"
-#include "support/test.h"
+#include "support/public_api.h"
 #include "support/test_disk.h"
 
 typedef struct test_cluster test_cluster;
@@ -26,5 +26,3 @@ void test_cluster_start_node(test_cluster *cluster, size_t node);
 const char *test_cluster_node_address(const test_cluster *cluster, size_t node);
 tess_disk *test_cluster_disk(test_cluster *cluster, size_t node);
 void test_cluster_skew_clock(test_cluster *cluster, size_t node, int64_t offset_us);
-
-#define assert_done(call) assert_ok(tess_status_of(call)) /* For the calls of tessera.h. */
