@@ -59,6 +59,10 @@ static void machine_clear(machine *m) {
     g_free(m->address);
 }
 
+const char *test_cluster_master_dir(const test_cluster *cluster) {
+    return cluster->master_machine.dir;
+}
+
 void test_cluster_start_master(test_cluster *cluster) {
     assert_ok(tess_master_role_start(&cluster->master_machine.options, &cluster->master));
 }

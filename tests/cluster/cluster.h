@@ -17,6 +17,7 @@ const char *
 test_cluster_address(const test_cluster *cluster); /* The master's, and then each node's. */
 tessera_client *test_cluster_client(test_cluster *cluster); /* Lent until the stop. */
 
+const char *test_cluster_master_dir(const test_cluster *cluster);
 void test_cluster_stop_master(test_cluster *cluster);
 void test_cluster_start_master(test_cluster *cluster);
 void test_cluster_cut_power(test_cluster *cluster,

@@ -1,6 +1,8 @@
 /* What regions promise when nodes, masters, disks and clocks fail. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdatomic.h>
+#include <stdio.h>
 
 #include "cluster/cluster.h"
 #include "cluster/rows.h"
@@ -72,6 +74,56 @@ static void rows_are_served_while_the_master_is_down(void **state) {
     assert_rows(f, "a=during m=during z=during");
     test_cluster_start_master(f->cluster);
     assert_done(tessera_flush_table(f->client, "t"));
+}
+
+static char *copy_metadata(fixture *f) {
+    g_autofree char *from = g_build_filename(test_cluster_master_dir(f->cluster), "meta", NULL);
+    char *to = g_strconcat(from, ".copy", NULL), *argv[] = {"cp", "-r", from, to, NULL};
+    int exit_status = -1;
+    test_cluster_stop_master(f->cluster);
+    assert_true(g_spawn_sync(NULL, argv, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, NULL, NULL,
+                             &exit_status, NULL));
+    assert_int_equal(exit_status, 0);
+    test_cluster_start_master(f->cluster);
+    return to;
+}
+
+static void swap_metadata(fixture *f, const char *other) {
+    g_autofree char *meta = g_build_filename(test_cluster_master_dir(f->cluster), "meta", NULL);
+    test_cluster_stop_master(f->cluster);
+    assert_int_equal(renameat2(AT_FDCWD, meta, AT_FDCWD, other, RENAME_EXCHANGE), 0);
+    test_cluster_start_master(f->cluster);
+}
+
+/* The master learns of unflushed bytes only from heartbeats. */
+static bool master_has_heard_of_rows_in(fixture *f, size_t region) {
+    tessera_region *regions = NULL;
+    size_t count = 0;
+    assert_done(tessera_list_regions(f->client, "t", &regions, &count));
+    bool heard = regions[region].bytes > 0;
+    tessera_free(regions);
+    return heard;
+}
+
+static void a_master_on_old_metadata_makes_no_node_forget_a_newer_table(void **state) {
+    fixture *f = fixture_start(state, 1, "lease=4s");
+    assert_rows(f, "");
+    g_autofree char *old = copy_metadata(f);
+    fixture newer = *f;
+    tessera_schema schema = {
+        .name = "newer", .families = &(tessera_family){.name = "f"}, .family_count = 1};
+    assert_done(tessera_create_table(f->client, &schema, NULL, 0));
+    assert_done(tessera_table_open(f->client, "newer", &newer.table));
+    put(&newer, "row", "logged");
+
+    swap_metadata(f, old);
+    put(f, "a", "v");
+    assert_eventually(master_has_heard_of_rows_in(f, 0));
+    put(f, "z", "v"); /* A second heartbeat shows that the node has had the reply to the first. */
+    assert_eventually(master_has_heard_of_rows_in(f, 2));
+    swap_metadata(f, old);
+    assert_rows(&newer, "row=logged");
+    tessera_table_close(newer.table);
 }
 
 typedef struct {
@@ -193,6 +245,7 @@ int main(void) {
         FIXTURE_TEST(owners_that_die_before_flushing_have_their_logs_replayed_in_order),
         FIXTURE_TEST(the_others_take_over_from_a_node_that_stays_away),
         FIXTURE_TEST(rows_are_served_while_the_master_is_down),
+        FIXTURE_TEST(a_master_on_old_metadata_makes_no_node_forget_a_newer_table),
         FIXTURE_TEST(each_increment_applies_once_across_restarts_and_reopenings),
         FIXTURE_TEST(a_jump_of_a_nodes_clock_neither_destroys_nor_outranks_a_cell),
         FIXTURE_TEST(writers_wait_for_a_stalled_flush_and_then_go_on),
