@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-enum { COMMIT_TIMEOUT_MS = 2000 };
+enum { COMMIT_TIMEOUT_MS = 2000, COMMIT_PAUSE_MS = 50 };
 
 static void unref_element(void *table) {
     tess_sstable_unref(table);
@@ -134,7 +134,15 @@ static void list_files_after(const tess_region *region, const tess_file_change *
     if (change->removed->len == 0) list_added(change, refs, tables);
 }
 
-/* A commit that timed out may yet land, so nothing else may be tried until it is settled. */
+/* The codes with which the master settles a commit. gRPC reports some broken connections as
+ * TESS_UNKNOWN or TESS_IO, so no other failure says that the commit did not land. */
+static bool is_verdict(tess_code code) {
+    return code == TESS_OK || code == TESS_MOVED || code == TESS_INVALID ||
+           code == TESS_NOT_FOUND || code == TESS_PRECONDITION;
+}
+
+/* The master would take a different commit from the same version for a repeat of this one. So this
+ * one is settled, or else the region is closed, and comes back by replay under another epoch. */
 static tess_status send_commit(tess_region *region, Tess__RegionContent *content, bool release) {
     Tess__RegionVersion version = TESS__REGION_VERSION__INIT;
     version.id = region->id;
@@ -148,11 +156,15 @@ static tess_status send_commit(tess_region *region, Tess__RegionContent *content
         tess_status st =
             tess_master_call(region->server->env->master, TESS_METHOD(ownership, "Commit"),
                              &request, COMMIT_TIMEOUT_MS, NULL);
-        if (st.code != TESS_UNAVAILABLE && st.code != TESS_TIMEOUT) return st;
+        if (is_verdict(st.code)) return st;
+        if (st.code == TESS_FENCED) tess_journal_note_fenced(region->journal);
+        bool stopping = st.code == TESS_CANCELLED;
         tess_status_free(st);
-        if (tess_journal_is_fenced(region->journal))
-            return tess_error(TESS_FENCED, "the node's epoch has ended");
+        if (stopping || tess_journal_is_fenced(region->journal)) break;
+        tess_sleep_ms(COMMIT_PAUSE_MS);
     }
+    tess_region_close(region);
+    return tess_error(TESS_FENCED, "the node's epoch has ended");
 }
 
 static void install(tess_region *region, const tess_file_change *change,

@@ -87,10 +87,9 @@ tess_status tess_region_release(tess_region *region) {
         return tess_first_error(tess_region_check(region), TESS_NOT_HERE);
     pthread_mutex_lock(&region->compact_mutex); /* The move has cancelled whoever holds it. */
     tess_status st = flush(region, true);
-    /* After these two the commit's outcome is unknown, and the whole epoch is on its way out. */
-    if (tess_ok(st) || st.code == TESS_FENCED || st.code == TESS_CANCELLED)
+    if (tess_ok(st))
         tess_server_remove(region->server, region);
-    else
+    else /* A commit that may have landed has closed the region, and then this does nothing. */
         tess_region_move(region, TESS_REGION_RELEASING, TESS_REGION_SERVING);
     pthread_mutex_unlock(&region->compact_mutex);
     return st;

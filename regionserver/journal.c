@@ -104,7 +104,7 @@ static void on_durable(void *context, uint64_t position) {
 }
 
 static void on_fenced(void *context) {
-    ((tess_journal *)context)->fenced = true;
+    tess_journal_note_fenced(context);
 }
 
 tess_status tess_journal_open(const tess_node_env *env, uint64_t node_id, uint64_t epoch,
@@ -161,6 +161,10 @@ tess_log *tess_journal_log(const tess_journal *journal) {
 
 bool tess_journal_is_fenced(const tess_journal *journal) {
     return journal->fenced;
+}
+
+void tess_journal_note_fenced(tess_journal *journal) {
+    journal->fenced = true;
 }
 
 uint64_t tess_journal_append(tess_journal *journal, const tess_write_record *record,
