@@ -71,7 +71,7 @@ static tess_status flush(tess_region *region, bool release) {
     if (region->frozen.memtable) st = save_frozen(region, release);
 done:
     st = tess_wrap(st, "flushing region %" PRIu64, region->id);
-    tess_region_note_problem(region, st);
+    tess_region_note_problem(region, &region->problem, st);
     pthread_mutex_unlock(&region->flush_mutex);
     tess_ticker_wake(region->server->housekeeper); /* Which lets held writes in. */
     return st;

@@ -30,17 +30,18 @@ static void run_compaction(void *arg) {
 }
 
 /* Describes the region to the flush policy, starts a compaction if one is due, and gives the
- * position of the oldest record that the region still needs. */
-static uint64_t inspect(tess_region *region, uint64_t log_end, tess_flush_candidate *facts) {
+ * position of the oldest record that the region still needs. Sets *any_failed if its flush has. */
+static uint64_t inspect(tess_region *region, uint64_t log_end, tess_flush_candidate *facts, bool *any_failed) {
     bool resting = region->rest_until_ms > tess_now_ms();
     pthread_mutex_lock(&region->mutex);
     bool available = region->state == TESS_REGION_SERVING && !resting;
     uint64_t oldest = MIN(region->active.first_position, region->frozen.first_position);
+    bool failed = region->frozen.memtable && region->problem;
+    *any_failed |= failed;
     *facts = (tess_flush_candidate){.active_bytes = region->active.bytes,
                                     .frozen_bytes = region->frozen.bytes,
                                     .log_bytes = oldest < log_end ? log_end - oldest : 0,
-                                    .is_owed = region->content->n_logs > 1 ||
-                                               (region->frozen.memtable && region->problem),
+                                    .is_owed = region->content->n_logs > 1 || failed,
                                     .is_flushing = region->flush_queued,
                                     .is_resting = !available};
     bool compact = available && region->wants_compaction;
@@ -60,10 +61,12 @@ void tess_server_keep_house(void *arg) {
     uint64_t log_end = tess_log_position(tess_journal_log(journal)), unneeded = log_end;
     g_autoptr(GPtrArray) regions = tess_server_regions(server);
     g_autofree tess_flush_candidate *candidates = g_new(tess_flush_candidate, regions->len);
+    bool flush_failing = false;
     for (guint i = 0; i < regions->len; i++) {
-        uint64_t oldest = inspect(regions->pdata[i], log_end, &candidates[i]);
+        uint64_t oldest = inspect(regions->pdata[i], log_end, &candidates[i], &flush_failing);
         unneeded = MIN(unneeded, oldest - 1);
     }
+    server->flush_failing = flush_failing;
 
     tess_flush_limits limits = {.region_bytes = server->env->settings->memtable_size,
                                 .server_bytes = server->memtable_budget_bytes / 2,

@@ -22,13 +22,11 @@ static const Tess__LogRef *next_log(const opening *of) {
                : NULL;
 }
 
-/* Starts over, since an earlier attempt may have failed halfway. */
 static tess_status prepare(void *arg, size_t index) {
     opening *of = (opening *)arg + index;
     tess_region *region = of->region;
     const Tess__RegionContent *content = region->content;
     pthread_mutex_lock(&region->mutex);
-    tess_generation_drop(region, &region->active);
     tess_generation_start(&region->active, content->logs[content->n_logs - 1]->from);
     region->active.dirty = content->n_logs > 1;
     of->failure = tess_retries_load(region->retries, tess_from_pb(content->retry_records));
@@ -72,6 +70,14 @@ static void replay_log(tess_region_server *server, opening *all, size_t count, u
     tess_status_free(st);
 }
 
+/* Half a replay cannot be flushed, and would keep the memory from the regions that serve. */
+static void drop_replayed(tess_region *region) {
+    pthread_mutex_lock(&region->mutex);
+    tess_generation_drop(region, &region->active);
+    tess_view_unref(g_steal_pointer(&region->view));
+    pthread_mutex_unlock(&region->mutex);
+}
+
 tess_status tess_server_recover(tess_region_server *server, GPtrArray *regions) {
     g_autofree opening *all = g_new0(opening, regions->len);
     size_t count = 0;
@@ -82,7 +88,8 @@ tess_status tess_server_recover(tess_region_server *server, GPtrArray *regions) 
     tess_status st = tess_parallel(count, OPENING_THREADS, prepare, all);
     for (opening *of = all; of < all + count; of++) {
         while (next_log(of)) replay_log(server, all, count, next_log(of)->epoch);
-        tess_region_note_problem(of->region, of->failure);
+        if (!tess_ok(of->failure)) drop_replayed(of->region);
+        tess_region_note_problem(of->region, &of->region->problem, of->failure);
         tess_region_move(of->region, TESS_REGION_OPENING,
                          tess_ok(of->failure) ? TESS_REGION_SERVING : TESS_REGION_CLAIMED);
         st = tess_first_error(st, tess_status_copy(of->failure));

@@ -67,6 +67,7 @@ void tess_region_unref(tess_region *region) {
     tess_retries_free(region->retries);
     g_hash_table_unref(region->busy_rows);
     g_free(region->problem);
+    g_free(region->compaction_problem);
     tess_journal_release(region->journal);
     g_free(region);
 }
@@ -114,10 +115,10 @@ tess_status tess_region_check(tess_region *region) {
     return st;
 }
 
-void tess_region_note_problem(tess_region *region, tess_status outcome) {
+void tess_region_note_problem(tess_region *region, char **problem, tess_status outcome) {
     pthread_mutex_lock(&region->mutex);
-    g_free(region->problem);
-    region->problem = g_strdup(outcome.msg);
+    g_free(*problem);
+    *problem = g_strdup(outcome.msg);
     pthread_mutex_unlock(&region->mutex);
 }
 

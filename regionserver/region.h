@@ -60,6 +60,7 @@ struct tess_region {
     pthread_mutex_t mutex; /* Guards the rest. */
     tess_region_state state;
     char *problem;                  /* Why it could not be opened, or flushed, or NULL. */
+    char *compaction_problem;       /* Why the last one failed, or NULL. */
     tess_generation active, frozen; /* frozen.memtable is NULL except until a flush succeeds. */
     tess_view *view;
     bool has_too_many_files, wants_compaction;
@@ -80,8 +81,9 @@ GPtrArray *tess_region_list_new(void); /* An array that owns a reference to each
 bool tess_region_move(tess_region *region, tess_region_state from, tess_region_state to);
 void tess_region_close(tess_region *region);
 TESS_CHECKED tess_status tess_region_check(tess_region *region); /* Is it serving? */
-/* Keeps the message of `outcome` for callers who find the region unable to serve them. */
-void tess_region_note_problem(tess_region *region, tess_status outcome);
+/* Keeps the message of `outcome` for callers who find the region unable to serve them.
+ * `problem` is one of the region's two fields for that. */
+void tess_region_note_problem(tess_region *region, char **problem, tess_status outcome);
 
 /* These need `mutex`. */
 TESS_CHECKED tess_status tess_region_check_locked(const tess_region *region);

@@ -138,10 +138,17 @@ static tess_status admit(tess_region *region, pending_write *arrived) {
     return TESS_SUCCESS;
 }
 
-/* Waiting for room makes sense only while flushes work. */
+/* Waiting for room makes sense only while the work that makes room succeeds. Writes held for ever
+ * would fill their pipe's budget, and so stop the reads on it too. */
 static tess_status check_can_wait(const tess_region *region) {
-    if (!region->problem) return TESS_SUCCESS;
-    return tess_error(TESS_UNAVAILABLE, "the region's memory is full: %s", region->problem);
+    const tess_region_server *server = region->server;
+    if (region->problem)
+        return tess_error(TESS_UNAVAILABLE, "the region's memory is full: %s", region->problem);
+    if (region->has_too_many_files && region->compaction_problem)
+        return tess_error(TESS_UNAVAILABLE, "the region has too many files: %s", region->compaction_problem);
+    if (server->flush_failing && server->memtable_bytes >= server->memtable_budget_bytes)
+        return tess_error(TESS_UNAVAILABLE, "the node's memory is full of writes that it cannot flush; its log says why");
+    return TESS_SUCCESS;
 }
 
 /* Gives up the lock, and then acts on how the write fared under it. */

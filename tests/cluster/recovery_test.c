@@ -4,10 +4,14 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
+#include "base/hash.h"
 #include "cluster/cluster.h"
 #include "cluster/rows.h"
+#include "proto/requests.h"
+#include "rpc/pipe.h"
 
 #define DAY_US ((int64_t)86400 * 1000000)
+enum { PATIENCE_MS = 30000 };
 
 /* Flushes write blocks; the log does not. */
 static void break_flushes(fixture *f, size_t nodes, bool stall) {
@@ -239,6 +243,40 @@ static void with_no_room_to_flush_reads_go_on_and_a_table_can_be_dropped(void **
     assert_done(tessera_drop_table(f->client, "t"));
 }
 
+/* Sends one write straight to the node, with no retry to hide the answer. */
+static tess_status put_once(tess_pipe *pipe, uint64_t region_id, const char *row, size_t bytes) {
+    g_autofree char *value = g_strnfill(bytes, 'v');
+    tess_buf edits = {0}, request = {0};
+    tess_put_edit(&edits, &(tess_edit){.kind = TESS_EDIT_PUT, .family = tess_str("f"), .qualifier = tess_str("q"), .value = tess_str(value)});
+    tess_stamp stamp = {tess_random_id(), 1, 1, tess_clock_wall_us(tess_system_clock())};
+    tess_put_request_head(&request, TESS_REQUEST_WRITE, region_id);
+    tess_put_write_request(&request, &(tess_write_request){.stamp = stamp, .row = tess_str(row), .edits = tess_buf_slice(&edits)});
+    tess_status st = tess_pipe_call(pipe, tess_buf_slice(&request), tess_now_ms() + PATIENCE_MS, NULL);
+    tess_buf_free(&edits);
+    tess_buf_free(&request);
+    return st;
+}
+
+static void memory_that_cannot_be_flushed_refuses_other_regions_writes_too(void **state) {
+    fixture *f = fixture_start(state, 1, "memory=128MiB");
+    assert_rows(f, "");
+    tessera_region *regions = NULL;
+    size_t count = 0;
+    assert_done(tessera_list_regions(f->client, "t", &regions, &count));
+    tess_pipe *pipe = tess_pipe_open(tess_master_link_rpc(tess_client_master(f->client)), test_cluster_node_address(f->cluster, 0), TESS_ROWS_PIPE);
+    break_flushes(f, 1, false);
+    tess_status filling = TESS_SUCCESS;
+    while (tess_ok(filling)) filling = put_once(pipe, regions[0].id, "a", TESS_MIB);
+    tess_status elsewhere = put_once(pipe, regions[2].id, "z", 1);
+    tess_pipe_close(pipe);
+    tessera_free(regions);
+    assert_fails(filling, TESS_UNAVAILABLE, "No space left");
+    assert_fails(elsewhere, TESS_UNAVAILABLE, "cannot flush");
+
+    test_disk_heal(test_cluster_disk(f->cluster, 0));
+    put(f, "z", "v");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(files_and_log_together_survive_a_power_cut),
@@ -250,6 +288,7 @@ int main(void) {
         FIXTURE_TEST(a_jump_of_a_nodes_clock_neither_destroys_nor_outranks_a_cell),
         FIXTURE_TEST(writers_wait_for_a_stalled_flush_and_then_go_on),
         FIXTURE_TEST(with_no_room_to_flush_reads_go_on_and_a_table_can_be_dropped),
+        FIXTURE_TEST(memory_that_cannot_be_flushed_refuses_other_regions_writes_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
