@@ -41,6 +41,12 @@ static tess_status claim_absent(tess_region_server *server, tess_journal *journa
     return st;
 }
 
+/* A claim that is in flight may yet add a region which has since been dropped. */
+static void await_claims(tess_region_server *server) {
+    pthread_mutex_lock(&server->claim_mutex);
+    pthread_mutex_unlock(&server->claim_mutex);
+}
+
 static tess_status open_regions(tess_region_server *server, tess_journal *journal,
                                 const Tess__Order *order) {
     tess_status st = claim_absent(server, journal, order);
@@ -97,6 +103,7 @@ static tess_status obey(void *context, const void *request, tess_buf *out) {
 
     bool opens = order->kind == TESS__ORDER__KIND__OPEN;
     if (opens) st = open_regions(server, journal, order);
+    if (order->kind == TESS__ORDER__KIND__FORGET) await_claims(server);
     g_autofree uint64_t *done = g_new(uint64_t, order->n_regions);
     progress so_far = {.server = server, .order = order, .done = done};
     st = tess_first_error(st, tess_parallel(order->n_regions, opens ? 1 : THREADS_PER_ORDER,

@@ -198,9 +198,13 @@ static tess_status check_request(const tess_region *region, pending_write *arriv
     tess_slice rest = arrived->bytes;
     if (!tess_take_write_request(&rest, &arrived->request)) return TESS_MALFORMED_REQUEST;
     tess_status st = tess_check_write(region->schema, &arrived->request);
+    tess_log *log = tess_journal_log(region->journal);
+    /* That a family is missing is a read of the schema, which a later owner's may contradict. */
+    if (st.code == TESS_NOT_FOUND && !tess_log_has_lease(log))
+        return tess_first_error(TESS_NOT_HERE, st);
     if (!tess_ok(st)) return st;
     if (!tess_range_contains(region->range, arrived->request.row)) return TESS_NOT_HERE;
-    return tess_log_health(tess_journal_log(region->journal));
+    return tess_log_health(log);
 }
 
 void tess_region_write(tess_region *region, tess_ticket ticket, tess_slice request) {
