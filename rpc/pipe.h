@@ -47,5 +47,8 @@ void tess_rpc_server_add_pipe(tess_rpc_server *server, const char *method,
 
 /* Counts the expected size of a deferred reply against the budget, until it is answered. */
 void tess_ticket_reserve(tess_ticket *ticket, size_t bytes);
+/* Whether the client is gone, or far behind in reading. Deferred replies can be much larger than
+ * was reserved for them, so ask before making one. */
+bool tess_ticket_is_clogged(tess_ticket ticket);
 /* Consumes `status`, and copies `reply`, which is ignored on failure. */
 void tess_pipe_reply(tess_ticket ticket, tess_status status, tess_slice reply);

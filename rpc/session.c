@@ -29,6 +29,11 @@ static void charge(tess_session *session, size_t bytes) {
     self->route->used_bytes += bytes;
 }
 
+static bool is_clogged(tess_session *session) {
+    const stream_session *self = TESS_CONTAINER(session, stream_session, session);
+    return self->is_closed || self->stream.unsent_bytes > 2 * SESSION_BUDGET_BYTES;
+}
+
 static void resume_if_room(stream_session *self) {
     if (!self->paused || !has_room(self) || !atomic_exchange(&self->paused, false)) return;
     tess_stream_ref(&self->stream);
@@ -97,7 +102,7 @@ static void destroy(tess_stream *stream) {
 static void accept_session(tess_route *route, tess_arrival *arrival) {
     static const tess_stream_ops ops = {on_received, on_drained, destroy};
     stream_session *self = g_new(stream_session, 1);
-    *self = (stream_session){.session = {reply, charge},
+    *self = (stream_session){.session = {reply, charge, is_clogged},
                              .arrival = arrival,
                              .route = (tess_pipe_route *)route,
                              .closed = {on_closed},
@@ -125,6 +130,10 @@ void tess_ticket_reserve(tess_ticket *ticket, size_t bytes) {
     if (!ticket->session->charge) return;
     ticket->session->charge(ticket->session, bytes);
     ticket->charge_bytes += bytes;
+}
+
+bool tess_ticket_is_clogged(tess_ticket ticket) {
+    return ticket.session->is_clogged && ticket.session->is_clogged(ticket.session);
 }
 
 void tess_pipe_reply(tess_ticket ticket, tess_status status, tess_slice body) {

@@ -61,6 +61,7 @@ TESS_CHECKED bool tess_stream_take(tess_stream *stream, tess_frame *frame);
 typedef struct tess_session {
     void (*reply)(tess_ticket ticket, tess_status status, tess_slice reply);
     void (*charge)(struct tess_session *session, size_t bytes); /* May be NULL. */
+    bool (*is_clogged)(struct tess_session *session);           /* May be NULL. */
 } tess_session;
 
 typedef struct {

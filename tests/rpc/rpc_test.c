@@ -150,6 +150,36 @@ static void unanswered_requests_stay_within_the_budget(void **state) {
     assert_eventually(f->replies == REQUESTS);
 }
 
+static void block_loop(void *gate, tess_status status, tess_slice reply) {
+    tess_latch *latches = gate;
+    tess_latch_done(&latches[0], status);
+    tess_status_free(tess_latch_wait(&latches[1]));
+}
+
+static void a_client_that_stops_reading_shows_as_clogged(void **state) {
+    fixture *f = *state;
+    send_counted(f, tess_str("hold"));
+    send_counted(f, tess_str("hold"));
+    tess_latch gate[2];
+    tess_latch_init(&gate[0], 1);
+    tess_latch_init(&gate[1], 1);
+    tess_pipe_send(f->pipe, tess_str("echo"), tess_now_ms() + PATIENCE_MS, block_loop, gate);
+    assert_ok(tess_latch_wait(&gate[0]));
+    g_autofree tess_ticket *first = g_async_queue_pop(f->held);
+    g_autofree tess_ticket *second = g_async_queue_pop(f->held);
+    g_autofree void *large = g_malloc0(40 * TESS_MIB);
+
+    bool before = tess_ticket_is_clogged(*second);
+    tess_pipe_reply(*first, TESS_SUCCESS, tess_slice_of(large, 40 * TESS_MIB));
+    bool after = tess_ticket_is_clogged(*second);
+    tess_latch_done(&gate[1], TESS_SUCCESS);
+    assert_eventually(!tess_ticket_is_clogged(*second));
+    tess_pipe_reply(*second, TESS_SUCCESS, TESS_EMPTY);
+    assert_eventually(f->replies == 2);
+    assert_false(before);
+    assert_true(after);
+}
+
 static void closing_fails_what_is_in_flight(void **state) {
     fixture *f = *state;
     send_counted(f, tess_str("hold"));
@@ -213,6 +243,7 @@ int main(void) {
         TEST(closing_fails_what_is_in_flight, remote),
         TEST(closing_fails_what_is_in_flight, local),
         TEST(unanswered_requests_stay_within_the_budget, remote),
+        TEST(a_client_that_stops_reading_shows_as_clogged, remote),
         TEST(a_link_skips_dead_seeds_and_can_be_cancelled, remote),
         TEST(bad_addresses_are_refused, remote),
     };
