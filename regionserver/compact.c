@@ -54,7 +54,8 @@ tess_status tess_region_compact(tess_region *region, bool fully) {
     tess_status st = TESS_SUCCESS;
     pthread_mutex_lock(&region->compact_mutex);
     for (guint i = 0; i < families->len; i++) /* One family's damage must not hold up the rest. */
-        st = tess_first_error(st, compact_family(region, g_array_index(families, uint32_t, i), fully));
+        st = tess_first_error(st,
+                              compact_family(region, g_array_index(families, uint32_t, i), fully));
     st = tess_wrap(st, "compacting region %" PRIu64, region->id);
     tess_region_note_problem(region, &region->compaction_problem, st);
     pthread_mutex_unlock(&region->compact_mutex);

@@ -31,7 +31,8 @@ static void run_compaction(void *arg) {
 
 /* Describes the region to the flush policy, starts a compaction if one is due, and gives the
  * position of the oldest record that the region still needs. Sets *any_failed if its flush has. */
-static uint64_t inspect(tess_region *region, uint64_t log_end, tess_flush_candidate *facts, bool *any_failed) {
+static uint64_t inspect(tess_region *region, uint64_t log_end, tess_flush_candidate *facts,
+                        bool *any_failed) {
     bool resting = region->rest_until_ms > tess_now_ms();
     pthread_mutex_lock(&region->mutex);
     bool available = region->state == TESS_REGION_SERVING && !resting;

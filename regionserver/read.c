@@ -57,7 +57,10 @@ static void answer_deferred(void *arg) {
     tess_read_request request;
     TESS_ASSERT(tess_take_read_request(&bytes, &request));
     if (tess_ticket_is_clogged(read->ticket))
-        tess_pipe_reply(read->ticket, tess_error(TESS_UNAVAILABLE, "the client has too many replies left to read"), TESS_EMPTY);
+        tess_pipe_reply(
+            read->ticket,
+            tess_error(TESS_UNAVAILABLE, "the client has too many replies left to read"),
+            TESS_EMPTY);
     else
         TESS_ASSERT(answer(read->region, read->ticket, &request, false));
     tess_region_unref(read->region);

@@ -23,7 +23,7 @@ struct tess_region_server {
 
     size_t memtable_budget_bytes; /* Writers wait at this. Flushing starts at half of it. */
     atomic_size_t memtable_bytes;
-    atomic_bool memory_alarm; /* The housekeeper has been woken to look at memtable_bytes. */
+    atomic_bool memory_alarm;  /* The housekeeper has been woken to look at memtable_bytes. */
     atomic_bool flush_failing; /* In some region, as of the housekeeper's last round. */
     atomic_int_fast64_t master_offset_us; /* The master's time, less our steady clock. */
 

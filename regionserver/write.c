@@ -145,9 +145,12 @@ static tess_status check_can_wait(const tess_region *region) {
     if (region->problem)
         return tess_error(TESS_UNAVAILABLE, "the region's memory is full: %s", region->problem);
     if (region->has_too_many_files && region->compaction_problem)
-        return tess_error(TESS_UNAVAILABLE, "the region has too many files: %s", region->compaction_problem);
+        return tess_error(TESS_UNAVAILABLE, "the region has too many files: %s",
+                          region->compaction_problem);
     if (server->flush_failing && server->memtable_bytes >= server->memtable_budget_bytes)
-        return tess_error(TESS_UNAVAILABLE, "the node's memory is full of writes that it cannot flush; its log says why");
+        return tess_error(
+            TESS_UNAVAILABLE,
+            "the node's memory is full of writes that it cannot flush; its log says why");
     return TESS_SUCCESS;
 }
 

@@ -247,11 +247,17 @@ static void with_no_room_to_flush_reads_go_on_and_a_table_can_be_dropped(void **
 static tess_status put_once(tess_pipe *pipe, uint64_t region_id, const char *row, size_t bytes) {
     g_autofree char *value = g_strnfill(bytes, 'v');
     tess_buf edits = {0}, request = {0};
-    tess_put_edit(&edits, &(tess_edit){.kind = TESS_EDIT_PUT, .family = tess_str("f"), .qualifier = tess_str("q"), .value = tess_str(value)});
+    tess_put_edit(&edits, &(tess_edit){.kind = TESS_EDIT_PUT,
+                                       .family = tess_str("f"),
+                                       .qualifier = tess_str("q"),
+                                       .value = tess_str(value)});
     tess_stamp stamp = {tess_random_id(), 1, 1, tess_clock_wall_us(tess_system_clock())};
     tess_put_request_head(&request, TESS_REQUEST_WRITE, region_id);
-    tess_put_write_request(&request, &(tess_write_request){.stamp = stamp, .row = tess_str(row), .edits = tess_buf_slice(&edits)});
-    tess_status st = tess_pipe_call(pipe, tess_buf_slice(&request), tess_now_ms() + PATIENCE_MS, NULL);
+    tess_put_write_request(&request, &(tess_write_request){.stamp = stamp,
+                                                           .row = tess_str(row),
+                                                           .edits = tess_buf_slice(&edits)});
+    tess_status st =
+        tess_pipe_call(pipe, tess_buf_slice(&request), tess_now_ms() + PATIENCE_MS, NULL);
     tess_buf_free(&edits);
     tess_buf_free(&request);
     return st;
@@ -263,7 +269,8 @@ static void memory_that_cannot_be_flushed_refuses_other_regions_writes_too(void 
     tessera_region *regions = NULL;
     size_t count = 0;
     assert_done(tessera_list_regions(f->client, "t", &regions, &count));
-    tess_pipe *pipe = tess_pipe_open(tess_master_link_rpc(tess_client_master(f->client)), test_cluster_node_address(f->cluster, 0), TESS_ROWS_PIPE);
+    tess_pipe *pipe = tess_pipe_open(tess_master_link_rpc(tess_client_master(f->client)),
+                                     test_cluster_node_address(f->cluster, 0), TESS_ROWS_PIPE);
     break_flushes(f, 1, false);
     tess_status filling = TESS_SUCCESS;
     while (tess_ok(filling)) filling = put_once(pipe, regions[0].id, "a", TESS_MIB);
