@@ -100,19 +100,14 @@ done:
     return st;
 }
 
-static tess_status add_family(table_writer *writer, const char *name, Tess__Rule *rule_if_new) {
+static void add_family(table_writer *writer, const char *name, Tess__Rule *rule_if_new) {
     Tess__Family *schema = &writer->families[writer->n_families++].schema;
     tess__family__init(schema);
     schema->name = (char *)name;
     schema->rule = rule_if_new;
     const Tess__Table *table = writer->target->existing ? writer->target->existing->table : NULL;
-    for (size_t i = 0; table && i < table->n_families; i++) {
-        if (strcmp(table->families[i]->name, name) != 0) continue;
-        if (table->families[i]->aggregate != TESS__AGGREGATE__PLAIN)
-            return tess_error(TESS_INVALID, "family %s holds aggregates; load into another", name);
-        schema->codec = table->families[i]->codec;
-    }
-    return TESS_SUCCESS;
+    for (size_t i = 0; table && i < table->n_families; i++)
+        if (strcmp(table->families[i]->name, name) == 0) schema->codec = table->families[i]->codec;
 }
 
 static Tess__AdoptRequest *describe(table_writer *writer) {
@@ -147,7 +142,7 @@ tess_status tess_write_table_files(tess_dfs *dfs, const tess_load_target *target
     one_version.max_versions = 1;
     tess_status st;
     for (const char *const *name = tess_cell_sorter_families(cells); *name; name++)
-        TESS_TRY(st, add_family(&writer, *name, &one_version));
+        add_family(&writer, *name, &one_version);
     TESS_TRY(st, tess_cell_sorter_drain(cells, write_cell, &writer));
     TESS_TRY(st, finish_region(&writer));
     *out = describe(&writer);
