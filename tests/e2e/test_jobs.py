@@ -246,3 +246,51 @@ def test_a_job_survives_the_death_of_every_process(small, tmp_path):
         small.kill()
         small.start()
         assert_exact(small, finish(), small.text)
+
+
+def test_a_job_finishes_while_a_node_stays_away(small, tmp_path):
+    with held(small, "reduce", tmp_path, "without_node") as (pid, finish):
+        node = node_of(small, pid)
+        node.kill()
+        job = finish()
+    node.start()
+    assert_exact(small, job, small.text)
+
+
+def test_a_node_stops_cleanly_in_the_middle_of_a_task(small, tmp_path):
+    with held(small, "map", tmp_path, "stopped") as (pid, finish):
+        node = node_of(small, pid)
+        node.stop()
+        assert not process_status(pid)
+        node.start()
+        assert_exact(small, finish(), small.text)
+
+
+def test_a_task_inherits_none_of_its_nodes_files(small, tmp_path):
+    with held(small, "reduce", tmp_path, "descriptors") as (pid, finish):
+        inherited = []
+        for info in Path(f"/proc/{pid}/fdinfo").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                target = os.readlink(f"/proc/{pid}/fd/{info.name}")
+                if str(small.directory) in target and "/tasks/" not in target:
+                    inherited.append(target)
+        assert not inherited
+        assert finish()["state"] == "succeeded"
+
+
+def test_the_files_of_a_job_go_with_its_tables(tmp_path):
+    def block_bytes():
+        with contextlib.suppress(FileNotFoundError):
+            files = (path for path in tmp_path.rglob("blocks/**/*") if path.is_file())
+            return sum(path.stat().st_size for path in files)
+
+    with Cluster(tmp_path, delete_delay="0") as cluster:
+        before = block_bytes()
+        load(cluster, "in", b"x" * 5000 + b" some more words")
+        load(cluster, "fine", b"a b")
+        wordcount(cluster, "fine", "out")
+        options = [*tables("in", "never"), "--reducers=4"]
+        assert cluster.run("job", "run", "wordcount", *options, check=False).returncode == 1
+        assert block_bytes() > before
+        cluster.shell("".join(f"disable '{t}'\ndrop '{t}'\n" for t in ("in", "fine", "out")))
+        wait_until(lambda: block_bytes() == before)
