@@ -20,11 +20,12 @@ struct tess_call {
     grpc_byte_buffer *incoming, *outgoing;
     grpc_slice details;
     void (*on_sent)(void *arg, bool ok);
-    void *on_sent_arg;
-    bool has_sent_headers;
+    tess_work_fn after_finish;
+    void *on_sent_arg, *after_finish_arg;
+    bool has_sent_headers, is_watched;
     int was_cancelled; /* gRPC's to write. */
     atomic_bool is_closed;
-    atomic_int ends_left; /* `finished` and `closed`. */
+    atomic_int ends_left; /* `finished`, and `closed` if it is watched. */
 };
 
 static void reach_end(tess_call *call) {
@@ -36,7 +37,9 @@ static void reach_end(tess_call *call) {
 }
 
 static void on_finished(tess_op *op, bool ok) {
-    reach_end(TESS_CONTAINER(op, tess_call, finished));
+    tess_call *call = TESS_CONTAINER(op, tess_call, finished);
+    if (call->after_finish) call->after_finish(call->after_finish_arg);
+    reach_end(call);
 }
 
 static void on_closed(tess_op *op, bool ok) {
@@ -81,16 +84,27 @@ static tess_call *call_new(tess_arrival *arrival) {
                         .sent = {on_sent},
                         .finished = {on_finished},
                         .closed = {on_closed},
-                        .ends_left = 2};
-    grpc_op watch = {.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
-                     .data.recv_close_on_server.cancelled = &call->was_cancelled};
-    tess_op_start(arrival->call, &watch, 1, &call->closed);
+                        .ends_left = 1};
     return call;
+}
+
+static grpc_op closing_step(tess_call *call) {
+    return (grpc_op){.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
+                     .data.recv_close_on_server.cancelled = &call->was_cancelled};
+}
+
+void tess_call_watch(tess_call *call) {
+    if (call->is_watched) return;
+    call->is_watched = true;
+    call->ends_left++;
+    grpc_op step = closing_step(call);
+    tess_op_start(call->arrival->call, &step, 1, &call->closed);
 }
 
 static void accept_call(tess_route *route, tess_arrival *arrival) {
     tess_call *call = call_new(arrival);
     call->route = (call_route *)route;
+    if (call->route->pool) tess_call_watch(call);
     grpc_op receive = {.op = GRPC_OP_RECV_MESSAGE,
                        .data.recv_message.recv_message = &call->incoming};
     tess_op_start(arrival->call, &receive, 1, &call->received);
@@ -132,9 +146,14 @@ void tess_call_send(tess_call *call, tess_buf *message, void (*sent)(void *arg, 
     tess_op_start(call->arrival->call, steps, sending_steps(call, message, steps), &call->sent);
 }
 
+void tess_call_after_finish(tess_call *call, tess_work_fn fn, void *arg) {
+    call->after_finish = fn;
+    call->after_finish_arg = arg;
+}
+
 void tess_call_finish(tess_call *call, tess_buf *last, tess_status status) {
     TESS_ASSERT(status.code != TESS_WOULD_BLOCK);
-    grpc_op steps[3];
+    grpc_op steps[4];
     size_t count = sending_steps(call, last, steps);
     call->details =
         status.msg
@@ -144,6 +163,7 @@ void tess_call_finish(tess_call *call, tess_buf *last, tess_status status) {
         .op = GRPC_OP_SEND_STATUS_FROM_SERVER,
         .data.send_status_from_server = {.status = (grpc_status_code)status.code,
                                          .status_details = status.msg ? &call->details : NULL}};
+    if (!call->is_watched) steps[count++] = closing_step(call);
     tess_status_free(status);
     tess_op_start(call->arrival->call, steps, count, &call->finished);
 }

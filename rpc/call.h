@@ -18,9 +18,14 @@ void tess_rpc_server_add_call(tess_rpc_server *server, const char *path, tess_ca
 void tess_call_send(tess_call *call, tess_buf *message, void (*sent)(void *arg, bool ok),
                     void *arg);
 
+/* `fn` will run on a loop once the status has left, or the call has died. */
+void tess_call_after_finish(tess_call *call, tess_work_fn fn, void *arg);
 /* Sends `last`, unless it is NULL, and the status. Takes both, and frees the call. */
 void tess_call_finish(tess_call *call, tess_buf *last, tess_status status);
 
+/* Only a watched call is ever seen to be cancelled. It costs a gRPC operation, which a short call
+ * is better off without. */
+void tess_call_watch(tess_call *call);
 bool tess_call_is_cancelled(const tess_call *call);    /* By the client, its deadline, or a stop. */
 int64_t tess_call_time_left_ms(const tess_call *call); /* INT32_MAX with no deadline. */
 tess_slice tess_call_header(const tess_call *call, const char *name); /* Empty if absent. */
