@@ -8,7 +8,7 @@ enum {
     /* A request is held as packed edits, as the client's copy, and on its way to the region. */
     REQUEST_COPIES = 3,
     EXCHANGE_BYTES = TESS_KIB,
-    /* A last reply up to this size goes out with the status, and is gRPC's to hold from then on. */
+    /* A last reply up to this size goes out with the status, in one write. */
     SMALL_REPLY_BYTES = 16 * TESS_KIB,
 };
 
@@ -82,7 +82,7 @@ static bool fits_with_status(const tess_exchange *exchange) {
 }
 
 tess_status tess_exchange_charge_replies(tess_exchange *exchange) {
-    if (fits_with_status(exchange)) return TESS_SUCCESS;
+    if (fits_with_status(exchange)) return TESS_SUCCESS; /* A get is never refused for memory. */
     size_t bytes = exchange->reply.len;
     for (const GList *link = exchange->earlier.head; link; link = link->next)
         bytes += ((const tess_buf *)link->data)->len;
@@ -100,17 +100,21 @@ static void drop_replies(tess_exchange *exchange) {
     tess_budget_release(&exchange->all->replies, &exchange->reply_charge);
 }
 
-static void conclude(tess_exchange *exchange, tess_status status) {
-    tess_exchanges *all = exchange->all;
-    bool writes = exchange->writes;
-    status.code = tess_api_code(status.code, writes);
-    /* First, so that a caller who has its answer finds the room free again. */
-    tess_budget_release(&all->requests, &exchange->request_charge);
-    tess_call_finish(exchange->call,
-                     tess_ok(status) && exchange->reply.ptr ? &exchange->reply : NULL, status);
+static void forget(void *arg) {
+    tess_exchange *exchange = arg;
+    atomic_size_t *count = unfinished(exchange->all, exchange->writes);
     drop_replies(exchange);
     g_free(exchange);
-    --*unfinished(all, writes);
+    --*count;
+}
+
+static void conclude(tess_exchange *exchange, tess_status status) {
+    status.code = tess_api_code(status.code, exchange->writes);
+    if (!tess_ok(status)) drop_replies(exchange);
+    /* First, so that a caller who has its answer finds the room free again. */
+    tess_budget_release(&exchange->all->requests, &exchange->request_charge);
+    tess_call_after_finish(exchange->call, forget, exchange);
+    tess_call_finish(exchange->call, exchange->reply.ptr ? &exchange->reply : NULL, status);
 }
 
 static void send_next(void *arg, bool ok) {
@@ -126,6 +130,7 @@ static void send_next(void *arg, bool ok) {
 }
 
 void tess_exchange_send(tess_exchange *exchange, tess_work_fn sent, void *arg) {
+    tess_call_watch(exchange->call);
     exchange->sent = sent;
     exchange->sent_arg = arg;
     send_next(exchange, true);

@@ -88,6 +88,7 @@ static void serve(void *context, tess_call *call, tess_slice bytes) {
     if (tess_ok(st) && (m->flags & BLOCKS)) {
         pooled_call *pooled = tess_arena_alloc(arena, sizeof *pooled);
         *pooled = (pooled_call){m->fn, exchange, arena, request};
+        tess_call_watch(call);
         tess_pool_submit(bound->gateway->pool, run_pooled, pooled);
         return;
     }

@@ -16,10 +16,11 @@ from google.cloud.bigtable import column_family, data, row_filters, row_set
 from google.cloud.bigtable.data import read_modify_write_rules as rules
 from google.cloud.bigtable.data import row_filters as data_filters
 
-pytestmark = pytest.mark.skipif(
+needs_isolation = pytest.mark.skipif(
     len(Path("/proc/net/route").read_text().splitlines()) > 1,
     reason="these clients may call out to Google; scripts/test gives them only loopback",
 )
+pytestmark = [needs_isolation, pytest.mark.filterwarnings("ignore:Connecting to Bigtable emulator")]
 
 
 @pytest.fixture(autouse=True)

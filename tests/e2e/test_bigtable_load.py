@@ -1,7 +1,7 @@
 """The gateway under strain: huge cells, readers who stall or leave, and nodes that stop."""
 
 import signal
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 import grpc
@@ -87,22 +87,6 @@ def test_an_abandoned_scan_stops_working(embedded, api, big, how):
     wait_until_idle(node, 20)
 
 
-def test_writes_past_the_budget_are_refused_whole(api):
-    table = api.create({"f": {}, "sum": aggregate("sum")})
-
-    def write(_):
-        try:
-            table.write(b"r", put(b"x" * 12 * MIB), add(1))
-        except grpc.RpcError as error:
-            return error.code()
-        return Code.OK
-
-    with ThreadPoolExecutor(8) as pool:
-        codes = list(pool.map(write, range(8)))
-    assert Code.OK in codes and set(codes) <= {Code.OK, Code.UNAVAILABLE}
-    assert table.values(filter={"family_name_regex_filter": "sum"}) == [int64(codes.count(Code.OK))]
-
-
 def test_the_largest_cell_write_and_row(api):
     table = api.create()
     value = bytes(range(256)) * (400 * KIB)
@@ -119,24 +103,48 @@ def test_the_largest_cell_write_and_row(api):
         table.read(filter=thrice)
 
 
-def test_only_a_write_that_was_never_sent_is_worth_retrying(tmp_path):
-    with Cluster(tmp_path / "cluster", nodes=3) as cluster, Api(cluster.addresses[0]) as api:
-        table = api.create({"sum": aggregate("sum")}, table_id="t")
+@pytest.fixture
+def stuck(tmp_path):
+    """A table whose only node is frozen, as seen through another node; and a way to thaw it."""
+    with Cluster(tmp_path / "cluster", nodes=3, lease="60s") as cluster:
+        with Api(cluster.addresses[0]) as api:
+            table = api.create({"f": {}, "sum": aggregate("sum")}, table_id="t")
         (region,) = cluster.json("regions", "p.i:t")
         owner = cluster.addresses.index(region["node"])
-        with Api(cluster.addresses[owner - 1]) as other:
-            table = table._replace(api=other)
+
+        def thaw():
+            cluster.nodes[owner].signal(signal.SIGCONT)
+
+        with Api(cluster.addresses[owner - 1]) as api:
+            table = table._replace(api=api)
             table.write(b"r", add(1))
             cluster.nodes[owner].signal(signal.SIGSTOP)
-            try:
-                with refused(Code.UNKNOWN, "may or may not"):
-                    table.write(b"r", add(1), timeout=1.5)
-                token = {"idempotency": {"token": b"12345678"}}
-                entries = [(b"r", add(1)), {"row_key": b"r", "mutations": [add(100)], **token}]
-                assert table.write_many(entries, timeout=1.5) == [Code.UNKNOWN, Code.UNAVAILABLE]
-            finally:
-                cluster.nodes[owner].signal(signal.SIGCONT)
-            assert table.values()[0] in {int64(1), int64(2), int64(3)}
+            yield table, thaw
+            thaw()
+
+
+def test_only_a_write_that_was_never_sent_is_worth_retrying(stuck):
+    table, thaw = stuck
+    with refused(Code.UNKNOWN, "may or may not"):
+        table.write(b"r", add(1), timeout=2)
+    token = {"idempotency": {"token": b"12345678"}}
+    entries = [(b"r", add(1)), {"row_key": b"r", "mutations": [add(100)], **token}]
+    assert table.write_many(entries, timeout=2) == [Code.UNKNOWN, Code.UNAVAILABLE]
+    thaw()
+    assert table.values()[0] in {int64(1), int64(2), int64(3)}
+
+
+def test_a_write_past_the_budget_is_refused_whole(stuck):
+    table, thaw = stuck
+    with ThreadPoolExecutor() as pool:
+        writes = [pool.submit(table.write, b"r", put(b"x" * 12 * MIB), add(1)) for _ in range(2)]
+        outcomes = as_completed(writes)
+        with refused(Code.UNAVAILABLE, "memory"):
+            next(outcomes).result()
+        assert table.call("GetTable").name == table.name
+        thaw()
+        next(outcomes).result()
+    assert table.values(filter={"family_name_regex_filter": "sum"}) == [int64(2)]
 
 
 def test_a_stopping_node_answers_the_writes_that_it_has_begun(tmp_path):
