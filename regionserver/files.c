@@ -171,10 +171,10 @@ static void install(tess_region *region, const tess_file_change *change,
                     const Tess__RegionContent *content, GPtrArray *tables) {
     Tess__RegionContent *copy = tess_message_copy(content);
     pthread_mutex_lock(&region->mutex);
-    TESS_AUTO_MESSAGE Tess__RegionContent *old_content = region->content;
-    g_autoptr(GPtrArray) old_tables = region->tables;
-    tess_view *old_view =
-        tess_view_ref(region->view); /* So that nothing is freed under the lock. */
+    /* These are kept so that nothing is freed under the lock. */
+    Tess__RegionContent *old_content = region->content;
+    GPtrArray *old_tables = region->tables;
+    tess_view *old_view = tess_view_ref(region->view);
     region->version++;
     region->content = copy;
     region->tables = g_ptr_array_ref(tables);
@@ -182,6 +182,8 @@ static void install(tess_region *region, const tess_file_change *change,
     take_stock(region);
     pthread_mutex_unlock(&region->mutex);
     tess_view_unref(old_view);
+    g_ptr_array_unref(old_tables);
+    tess_message_free(old_content);
 }
 
 tess_status tess_file_change_commit(tess_file_change *change, tess_region *region) {
@@ -207,8 +209,8 @@ tess_status tess_file_change_commit(tess_file_change *change, tess_region *regio
     if (tess_ok(st)) install(region, change, &content, tables);
     pthread_mutex_unlock(&region->record_mutex);
 
+    /* Committed files are no longer ours to discard. */
     for (guint i = 0; tess_ok(st) && i < change->added->len; i++)
-        g_array_index(change->added, tess_new_file, i).ref.file_id =
-            0; /* No longer ours to discard. */
+        g_array_index(change->added, tess_new_file, i).ref.file_id = 0;
     return st;
 }

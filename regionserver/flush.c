@@ -35,7 +35,7 @@ static tess_status save_frozen(tess_region *region, bool release) {
     change.flushed = frozen;
     change.release = release;
 
-    tess_status st = TESS_SUCCESS;
+    tess_status st;
     if (frozen->first_position != TESS_NO_POSITION)
         TESS_TRY(st, tess_journal_await(region->journal, frozen->last_position));
     for (guint i = 0; i < families->len; i++) {

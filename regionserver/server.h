@@ -49,6 +49,6 @@ void tess_server_add(tess_region_server *server, tess_region *region);
 void tess_server_remove(tess_region_server *server, tess_region *region); /* And closes it. */
 
 void tess_server_add_orders(tess_region_server *server);
-void tess_server_keep_house(void *server);
+void tess_server_keep_house(void *arg); /* A ticker's function, of the server. */
 /* Brings claimed regions into service, as far as it can, and gives the first failure. */
 TESS_CHECKED tess_status tess_server_recover(tess_region_server *server, GPtrArray *regions);

@@ -40,7 +40,7 @@ static void resume_if_room(stream_session *self) {
     tess_op_start(self->stream.call, NULL, 0, &self->resumed); /* Only to get onto the loop. */
 }
 
-static void reply(tess_ticket ticket, tess_status status, tess_slice body) {
+static void send_reply(tess_ticket ticket, tess_status status, tess_slice body) {
     stream_session *self = TESS_CONTAINER(ticket.session, stream_session, session);
     tess_frame frame = {ticket.id, (uint8_t)status.code, status.msg ? tess_str(status.msg) : body};
     if (!self->is_closed && tess_stream_put(&self->stream, &frame))
@@ -102,7 +102,7 @@ static void destroy(tess_stream *stream) {
 static void accept_session(tess_route *route, tess_arrival *arrival) {
     static const tess_stream_ops ops = {on_received, on_drained, destroy};
     stream_session *self = g_new(stream_session, 1);
-    *self = (stream_session){.session = {reply, charge, is_clogged},
+    *self = (stream_session){.session = {send_reply, charge, is_clogged},
                              .arrival = arrival,
                              .route = (tess_pipe_route *)route,
                              .closed = {on_closed},
@@ -136,7 +136,7 @@ bool tess_ticket_is_clogged(tess_ticket ticket) {
     return ticket.session->is_clogged && ticket.session->is_clogged(ticket.session);
 }
 
-void tess_pipe_reply(tess_ticket ticket, tess_status status, tess_slice body) {
+void tess_pipe_reply(tess_ticket ticket, tess_status status, tess_slice reply) {
     TESS_ASSERT(status.code != TESS_WOULD_BLOCK);
-    ticket.session->reply(ticket, status, tess_ok(status) ? body : TESS_EMPTY);
+    ticket.session->reply(ticket, status, tess_ok(status) ? reply : TESS_EMPTY);
 }
