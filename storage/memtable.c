@@ -62,11 +62,18 @@ static void apply_edits(tess_memtable *memtable, tess_row *row, tess_slice edits
     }
 }
 
+/* The seeds are secret: a writer who knew the draws could order its keys to make a tree a list. */
+static void prepare_for_writes(tess_memtable *memtable) {
+    memtable->writer.arena = tess_arena_new(CHUNK_BYTES);
+    memtable->writer.random = tess_random_id();
+    memtable->rows.random = ~memtable->writer.random;
+}
+
 uint64_t tess_memtable_add(tess_memtable *memtable, tess_slice row, tess_slice edits) {
     tess_tree_writer *writer = &memtable->writer;
     TESS_ASSERT(writer->number < UINT32_MAX);
     writer->number++;
-    if (!writer->arena) writer->arena = tess_arena_new(CHUNK_BYTES);
+    if (!writer->arena) prepare_for_writes(memtable);
 
     uint64_t hash = tess_hash(row);
     tess_row *found = tess_row_index_find(&memtable->rows, row, hash);

@@ -1,6 +1,7 @@
 /* Data of extreme shapes. Work is judged by what is read from the files, and by the budget of a
  * scan that must not block, which runs out after some thousands of entries. */
 #include "stack.h"
+#include "storage/row_tree.h"
 
 enum { CACHE_BYTES = 64 << 20, NAME_BYTES = 16, MANY = 100000 };
 
@@ -210,6 +211,21 @@ static void the_longest_keys_work(void **state) {
     stack_free(stack);
 }
 
+/* Each column sorts by the priority that a generator starting at 0 would give its node. */
+static void no_order_of_columns_unbalances_a_row(void **state) {
+    layer_stack *stack = stack_new(1, NULL, 0);
+    enum { COLUMNS = 2 * TESS_TREE_LEFT_TURNS_MAX };
+    uint64_t random = 0;
+    for (int i = 0; i < COLUMNS; i++) {
+        g_autofree char *qualifier = g_strdup_printf("%08x", tess_next_random(&random));
+        stack_put(stack, "r", qualifier, 1, "v");
+    }
+    g_autoptr(GString) found = g_string_new("");
+    assert_ok(stack_scan(stack, ALL_ROWS, (tess_scan_options){0}, found));
+    assert_int_equal(found->len, COLUMNS * strlen("r/01234567@1=v "));
+    stack_free(stack);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_neighbours_of_a_huge_cell_are_read_without_it),
@@ -222,6 +238,7 @@ int main(void) {
         cmocka_unit_test(families_that_a_seek_passes_are_not_read),
         cmocka_unit_test(files_that_a_scan_has_not_reached_are_not_read),
         cmocka_unit_test(the_longest_keys_work),
+        cmocka_unit_test(no_order_of_columns_unbalances_a_row),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
