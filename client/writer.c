@@ -12,6 +12,7 @@ typedef struct entry {
     tess_row_op op;
     tessera_writer *writer;
     struct entry *successor; /* The next write to the same row. */
+    int64_t overdue_ms;      /* A timeout after it was added, if it had to wait for another. */
 } entry;
 
 typedef struct {
@@ -77,13 +78,30 @@ static void start_entry(entry *write) {
     tess_row_op_start(&write->op, tess_table_deadline(write->op.table));
 }
 
+/* With the mutex held. Once a write has timed out, those that have waited as long behind it fail
+ * too, or an outage would cost a timeout for each. Returns the first that is left. */
+static entry *drop_overdue(tessera_writer *writer, entry *write) {
+    for (int64_t now_ms = tess_now_ms(); write && write->overdue_ms <= now_ms;) {
+        entry *successor = write->successor;
+        note_failure(writer, write->op.key,
+                     tess_error(TESS_UNAVAILABLE, "timed out behind an earlier write to the row"));
+        if (!successor) g_hash_table_remove(writer->latest, &write->op.key);
+        writer->held_bytes -= write->op.bytes;
+        g_free(write);
+        write = successor;
+    }
+    return write;
+}
+
 static void on_written(tess_row_op *op, tess_status status, tess_slice reply) {
     entry *write = (entry *)op;
     tessera_writer *writer = write->writer;
     pthread_mutex_lock(&writer->mutex);
+    bool timed_out = !tess_ok(status) && tess_now_ms() >= op->deadline_ms;
     if (!tess_ok(status)) note_failure(writer, op->key, status);
     entry *successor = write->successor;
     if (!successor) g_hash_table_remove(writer->latest, &op->key);
+    if (timed_out) successor = drop_overdue(writer, successor);
     writer->held_bytes -= op->bytes;
     if (writer->held_bytes <= writer->wake_at_bytes) pthread_cond_signal(&writer->drained);
     pthread_mutex_unlock(&writer->mutex);
@@ -127,6 +145,7 @@ static void hold(tessera_writer *writer, entry *write) {
     g_hash_table_replace(writer->latest, &write->op.key, write);
     if (predecessor) {
         predecessor->successor = write;
+        write->overdue_ms = tess_table_deadline(writer->table);
         return;
     }
     g_queue_push_tail_link(&writer->gathered, &write->op.queue_link);

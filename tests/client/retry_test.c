@@ -234,6 +234,19 @@ static void a_writer_keeps_a_rows_order_through_retries(void **state) {
     assert_string_equal(order, "11223");
 }
 
+static void a_writer_does_not_wait_out_an_outage_once_for_each_write_to_a_row(void **state) {
+    fake_cluster *fake = *state;
+    fake_reconnect(fake, SHORT_TIMEOUT_MS, true);
+    fake->usual_verdict = TESS_MOVED;
+    tessera_writer *writer = tessera_writer_new(fake->table, NULL, NULL);
+    for (int i = 0; i < 20; i++) writer_add(writer, "a", "lost");
+    assert_error(tessera_writer_flush(writer), TESSERA_UNAVAILABLE, "20 writes failed");
+    fake->usual_verdict = FAKE_SERVE;
+    writer_add(writer, "a", "kept");
+    assert_done(tessera_writer_close(writer));
+    assert_in_range(fake_request_at(fake, fake_request_count(fake) - 1).stamp.counter, 2, 5);
+}
+
 enum { LARGE_ROWS = 40 };
 
 static void add_large_rows(void *arg) {
@@ -326,6 +339,7 @@ int main(void) {
         TEST(closing_waits_for_calls_in_flight),
         TEST(a_writers_rows_go_out_unasked),
         TEST(a_writer_keeps_a_rows_order_through_retries),
+        TEST(a_writer_does_not_wait_out_an_outage_once_for_each_write_to_a_row),
         TEST(a_writer_is_slowed_by_a_slow_node_and_not_failed),
         TEST(a_writer_reports_each_failed_row_once),
         TEST(handles_are_shared_by_name_and_idle_ones_forgotten),
