@@ -119,6 +119,7 @@ static tess_status next_column(tess_cell_merge *merge) {
     merge->n_column = n;
     merge->qualifier = tess_scratch_copy(&merge->qualifier_copy, first);
     merge->rank = 0;
+    merge->newest_wanted_us = INT64_MAX;
     merge->is_rest_hidden = false;
     return TESS_SUCCESS;
 }
@@ -167,6 +168,8 @@ static tess_status consider_cell(tess_cell_merge *merge, tess_column_layer *laye
     if (merge->is_rest_hidden) return pass_hidden(merge, layer, INT64_MIN);
     if (is_deleted(merge, layer, timestamp_us, &reach_us))
         return pass_hidden(merge, layer, reach_us);
+    if (timestamp_us > merge->newest_wanted_us)
+        return pass_hidden(merge, layer, merge->newest_wanted_us + 1);
     if (merge->rank && timestamp_us == merge->given_us) return step(merge, layer);
     if (tess_retention_hides(&merge->retention, merge->rank, timestamp_us, merge->options.now_us)) {
         merge->is_rest_hidden = true;

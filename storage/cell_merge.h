@@ -37,6 +37,7 @@ typedef struct {
     tess_column_layer *given; /* The one whose entry is on loan. */
     uint64_t rank;            /* Versions given so far. */
     int64_t given_us;         /* The last of them. */
+    int64_t newest_wanted_us;
     bool is_rest_hidden;
 
     tess_entry family_delete;
@@ -57,6 +58,12 @@ TESS_CHECKED tess_status tess_cell_merge_next(tess_cell_merge *merge, const tess
 
 static inline void tess_cell_merge_skip_column(tess_cell_merge *merge) {
     merge->is_rest_hidden = true;
+}
+
+/* Does nothing if the rule counts versions, since each must then be seen. */
+static inline void tess_cell_merge_skip_versions(tess_cell_merge *merge, int64_t newest_wanted_us) {
+    if (merge->retention.versions_max == UINT64_MAX && !merge->retention.joint)
+        merge->newest_wanted_us = newest_wanted_us;
 }
 
 static inline tess_status tess_cell_merge_spend(tess_cell_merge *merge, uint64_t work) {

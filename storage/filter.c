@@ -71,14 +71,13 @@ static tess_status bind_nodes(tess_evaluator *e) {
     tess_status st = compile_patterns(e);
     for (size_t i = 0; i < e->root->n_nodes && tess_ok(st); i++) {
         const tess_filter_node *node = &e->root[i];
-        if (node->kind == TESS_FILTER_FAMILY ||
-            (node->kind == TESS_FILTER_RANGE && node->field == TESS_FIELD_FAMILY))
-            st = bind_families(e, node);
+        if (tess_is_family_span(node)) st = bind_families(e, node);
         if (node->kind == TESS_FILTER_WHILE) {
             e->states[i].while_bit = next_bit;
             next_bit <<= 1;
         }
     }
+    if (tess_ok(st)) tess_narrow_scanner(e);
     return st;
 }
 

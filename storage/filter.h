@@ -28,7 +28,8 @@ typedef struct {
     bool stopped;   /* No later row of the scan can pass. */
 } tess_filter_progress;
 
-/* Checks the whole filter, whatever the table holds. `options` are the scanner's. */
+/* Checks the whole filter, whatever the table holds. `options` are those of the scanner, which
+ * must not have started. */
 TESS_CHECKED tess_status tess_evaluator_new(tess_slice packed, uint64_t state,
                                             tess_scanner *scanner, const tess_scan_options *options,
                                             tess_evaluator **out);

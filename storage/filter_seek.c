@@ -1,6 +1,8 @@
 /* Where in the row each kind of filter next wants a cell. Given a place, a filter gives one at or
  * past it, such that withholding the cells between them would change nothing. Giving back the same
  * place is always safe. */
+#include <glib.h>
+
 #include "storage/filter_state.h"
 
 /* A later member of a chain can move the place to where an earlier one would move it again. */
@@ -67,6 +69,13 @@ static tess_place wanted_field(tess_evaluator *e, const tess_filter_node *test, 
     }
 }
 
+static tess_place wanted_time(tess_evaluator *e, const tess_filter_node *test, tess_place at) {
+    int64_t end_us = (int64_t)test->number_end;
+    if (at.timestamp_us >= end_us && end_us != TESS_END_OF_TIME && in_current_column(e, at))
+        at.timestamp_us = end_us - 1;
+    return at.timestamp_us < (int64_t)test->number ? past_column(at) : at;
+}
+
 static bool is_full(tess_evaluator *e, const tess_filter_node *limit, uint64_t stamp) {
     const tess_node_state *state = tess_state_of(e, limit);
     return state->stamp == stamp && state->count == limit->number;
@@ -76,20 +85,27 @@ typedef struct {
     tess_place reached; /* What the members so far ask for. */
     tess_place allowed; /* How much of that can be granted. */
     bool counting;      /* A member counts the row's cells, so later ones cannot withhold any. */
+    bool ranking; /* One counts a column's, so later ones can withhold only all the rest of it. */
 } chain_walk;
+
+static bool is_amid_column(const tess_evaluator *e, tess_place at) {
+    return at.timestamp_us != TESS_PAST_COLUMN && in_current_column(e, at);
+}
 
 /* Returns whether later members have a say. */
 static bool walk_member(tess_evaluator *e, chain_walk *walk, const tess_filter_node *member) {
     walk->reached = wanted(e, member, walk->reached);
     bool over = is_row_end(e, walk->reached);
-    if (over || !walk->counting) walk->allowed = walk->reached;
+    bool upsets_count = walk->counting || (walk->ranking && is_amid_column(e, walk->reached));
+    if (over || !upsets_count) walk->allowed = walk->reached;
     uint32_t kinds = tess_live_kinds(e, member);
     if (kinds & (TESS_KIND(PER_ROW) | TESS_KIND(OFFSET))) walk->counting = true;
+    if (kinds & TESS_KIND(PER_COLUMN)) walk->ranking = true;
     return !over && !(kinds & TESS_KINDS_WITH_EFFECTS);
 }
 
 static tess_place wanted_by_chain(tess_evaluator *e, const tess_filter_node *chain, tess_place at) {
-    chain_walk walk = {at, at, false};
+    chain_walk walk = {.reached = at, .allowed = at};
     TESS_EACH_MEMBER (member, chain) {
         if (!walk_member(e, &walk, member)) break;
     }
@@ -97,7 +113,7 @@ static tess_place wanted_by_chain(tess_evaluator *e, const tess_filter_node *cha
 }
 
 static tess_place wanted_by_stages(tess_evaluator *e, tess_place at) {
-    chain_walk walk = {at, at, false};
+    chain_walk walk = {.reached = at, .allowed = at};
     for (size_t i = 0; i < e->stages.len; i++)
         if (!walk_member(e, &walk, e->stages.nodes[i])) break;
     return walk.allowed;
@@ -121,7 +137,7 @@ static tess_place wanted(tess_evaluator *e, const tess_filter_node *node, tess_p
     case TESS_FILTER_FAMILY: return wanted_family(e, node, at);
     case TESS_FILTER_STOP_AT:
     case TESS_FILTER_SAMPLE: return tess_key_passes(e, node) ? at : row_end(e);
-    case TESS_FILTER_TIME: return at.timestamp_us < (int64_t)node->number ? past_column(at) : at;
+    case TESS_FILTER_TIME: return wanted_time(e, node, at);
     case TESS_FILTER_PER_COLUMN:
         return is_full(e, node, e->column_stamp) && in_current_column(e, at) ? past_column(at) : at;
     case TESS_FILTER_PER_ROW: return is_full(e, node, e->pass_stamp) ? row_end(e) : at;
@@ -151,10 +167,52 @@ void tess_seek_wanted(tess_evaluator *e) {
         e->pass_over = true;
         return;
     }
-    if (in_current_column(e, to)) {
-        if (to.timestamp_us == TESS_PAST_COLUMN) tess_scanner_skip_column(e->scanner);
+    if (is_amid_column(e, to)) {
+        tess_scanner_skip_versions(e->scanner, to.timestamp_us);
+    } else if (in_current_column(e, to)) {
+        tess_scanner_skip_column(e->scanner);
     } else if (must_rewind || is_before(from, to)) {
         tess_scanner_seek(e->scanner, e->table->families[to.family], to.qualifier);
     }
     e->scanner_moved = true;
+}
+
+/* ---- The families that a scan must walk ---- */
+
+typedef struct {
+    size_t first, end;
+} family_span;
+
+/* A row with no cell in these families neither passes `node` nor has any effect on it. */
+static family_span families_of(tess_evaluator *e, const tess_filter_node *node) {
+    family_span all = {0, e->table->n_families}, span = all;
+    if (tess_is_family_span(node))
+        return (family_span){tess_state_of(e, node)->first_family,
+                             tess_state_of(e, node)->end_family};
+    switch (node->kind) {
+    case TESS_FILTER_CHAIN:
+    case TESS_FILTER_SKIP:
+        TESS_EACH_MEMBER (member, node) {
+            family_span own = families_of(e, member);
+            span = (family_span){MAX(span.first, own.first), MIN(span.end, own.end)};
+            if (member->kinds & TESS_KINDS_WITH_EFFECTS) break;
+        }
+        return span;
+    case TESS_FILTER_UNION:
+    case TESS_FILTER_INTERLEAVE:
+    case TESS_FILTER_CONDITION:
+        span = (family_span){all.end, 0};
+        TESS_EACH_MEMBER (member, node) {
+            family_span own = families_of(e, member);
+            if (own.first < own.end)
+                span = (family_span){MIN(span.first, own.first), MAX(span.end, own.end)};
+        }
+        return span;
+    default: return all;
+    }
+}
+
+void tess_narrow_scanner(tess_evaluator *e) {
+    family_span span = families_of(e, e->root);
+    tess_scanner_walk_only(e->scanner, span.first, span.end);
 }

@@ -85,6 +85,12 @@ static inline tess_node_state *tess_state_of(tess_evaluator *e, const tess_filte
     return &e->states[node - e->root];
 }
 
+/* Whether `node` is a test that has a first_family and an end_family. */
+static inline bool tess_is_family_span(const tess_filter_node *node) {
+    return node->kind == TESS_FILTER_FAMILY ||
+           (node->kind == TESS_FILTER_RANGE && node->field == TESS_FIELD_FAMILY);
+}
+
 /* The branch of a condition that has been decided for this row. */
 static inline const tess_filter_node *tess_branch_of(tess_evaluator *e,
                                                      const tess_filter_node *condition) {
@@ -107,3 +113,5 @@ bool tess_pattern_passes(tess_evaluator *e, const tess_filter_node *test, tess_s
 /* filter_seek.c: moves the scanner to the next cell that can matter to the stages, or ends the
  * pass if none can. */
 void tess_seek_wanted(tess_evaluator *e);
+/* Keeps the scanner from walking the files of families that cannot make a row matter. */
+void tess_narrow_scanner(tess_evaluator *e);

@@ -242,7 +242,8 @@ tess_status tess_row_merge_next_layer(tess_row_merge *merge, const tess_view_fam
     }
     *cursor = NULL;
     tess_status st = TESS_SUCCESS;
-    if (merge->mode == TESS_ROWS_RANGE && family->first_file >= merge->options.first_file)
+    if (merge->mode == TESS_ROWS_RANGE && family->first_file >= merge->options.first_file &&
+        family->end_file <= merge->options.end_file)
         return st;
     size_t file = family->first_file + (*position - merge->n_on_row);
     for (; file < family->end_file && tess_ok(st) && !*cursor; file++, ++*position)

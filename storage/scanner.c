@@ -56,6 +56,13 @@ void tess_scanner_free(tess_scanner *scanner) {
     g_free(scanner);
 }
 
+void tess_scanner_walk_only(tess_scanner *scanner, size_t first, size_t end) {
+    const tess_view_family *named = scanner->view->families + FIRST_NAMED_FAMILY;
+    tess_row_merge_options *rows = &scanner->rows.options;
+    rows->first_file = first < end ? named[first].first_file : 0;
+    rows->end_file = first < end ? named[end - 1].end_file : 0;
+}
+
 void tess_scanner_start(tess_scanner *scanner, tess_range range) {
     tess_status_free(scanner->failure);
     scanner->failure = TESS_SUCCESS;
@@ -127,6 +134,10 @@ void tess_scanner_skip_column(tess_scanner *scanner) {
 
 void tess_scanner_skip_family(tess_scanner *scanner) {
     if (is_on_cell(scanner)) go_to_family(scanner, scanner->family + 1);
+}
+
+void tess_scanner_skip_versions(tess_scanner *scanner, int64_t newest_wanted_us) {
+    if (is_on_cell(scanner)) tess_cell_merge_skip_versions(&scanner->cells, newest_wanted_us);
 }
 
 const tess_schema *tess_scanner_schema(const tess_scanner *scanner) {

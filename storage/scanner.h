@@ -23,6 +23,10 @@ typedef struct {
 tess_scanner *tess_scanner_new(const tess_view *view, const tess_scan_options *options);
 void tess_scanner_free(tess_scanner *scanner); /* Accepts NULL. */
 
+/* Before the first start: lets the scan miss rows that have nothing in the table's families from
+ * index `first` up to `end`. The files of the others are then read only for cells asked for. */
+void tess_scanner_walk_only(tess_scanner *scanner, size_t first, size_t end);
+
 /* Starts over, before the first row of `range`, which is borrowed until the next start. A range of
  * one row (tess_range_is_one_row) passes over the layers that cannot hold it. */
 void tess_scanner_start(tess_scanner *scanner, tess_range range);
@@ -40,5 +44,7 @@ void tess_scanner_seek(tess_scanner *scanner, const Tess__Family *family, tess_s
 /* Pass over what is left of the column, or the family, of the cell last given. */
 void tess_scanner_skip_column(tess_scanner *scanner);
 void tess_scanner_skip_family(tess_scanner *scanner);
+/* A hint that the column's versions newer than this are not wanted. They may still be given. */
+void tess_scanner_skip_versions(tess_scanner *scanner, int64_t newest_wanted_us);
 
 const tess_schema *tess_scanner_schema(const tess_scanner *scanner);

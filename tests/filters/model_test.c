@@ -16,25 +16,68 @@ static const tess_slice qualifiers[] = {WORD(""),   WORD("a"), WORD("a\0"),
                                         WORD("ab"), WORD("b"), WORD("\xff")};
 enum { ROWS = G_N_ELEMENTS(keys), COLUMNS = G_N_ELEMENTS(qualifiers) };
 
-static GArray *random_row(GRand *random, test_table *table, tess_slice key) {
+enum { ADDRESSES = FAMILY_COUNT * COLUMNS * VERSIONS, LAYERS = 4, STALE_BYTES = 5000 };
+
+typedef struct {
+    int layer;
+    tess_slice key;
+    char family;
+    tess_edit edit;
+} planned_edit;
+
+static void plan_edit(GArray *plan, int layer, tess_slice key, const tess_cell *cell,
+                      tess_edit_kind kind) {
+    planned_edit planned = {layer, key, (char)cell->family.ptr[0],
+                            (tess_edit){.kind = kind,
+                                        .qualifier = cell->qualifier,
+                                        .timestamp_us = cell->timestamp_us,
+                                        .end_us = cell->timestamp_us + 1,
+                                        .value = cell->value}};
+    g_array_append_val(plan, planned);
+}
+
+/* Scatters a row's cells over the layers, among stale ones that are later replaced or deleted, and
+ * that are large enough to make the row span blocks. */
+static GArray *random_row(GRand *random, GArray *plan, tess_slice key) {
+    static const uint8_t stale[STALE_BYTES];
     GArray *cells = g_array_new(false, false, sizeof(model_cell));
-    double density = g_rand_double_range(random, 0, 0.4);
-    for (size_t i = 0; i < (size_t)FAMILY_COUNT * COLUMNS * VERSIONS; i++) {
-        if (g_rand_double(random) > density) continue;
-        const char *family = &"fgh"[i / VERSIONS / COLUMNS];
-        model_cell made = {.position = i,
-                           .cell = {.family = tess_slice_of(family, 1),
+    double density = g_rand_double_range(random, 0, 0.5);
+    int absent_family = g_rand_int_range(random, 0, 2 * FAMILY_COUNT);
+    for (int i = 0; i < ADDRESSES; i++) {
+        int family = i / VERSIONS / COLUMNS, layer = g_rand_int_range(random, 0, LAYERS);
+        if (family == absent_family) continue;
+        model_cell made = {.position = (size_t)i,
+                           .cell = {.family = tess_slice_of(&"fgh"[family], 1),
                                     .qualifier = qualifiers[i / VERSIONS % COLUMNS],
-                                    .timestamp_us = (int64_t)(VERSIONS - 1 - i % VERSIONS),
-                                    .value = random_word(random)}};
-        g_array_append_val(cells, made);
-        table_apply(table, key, *family,
-                    (tess_edit){.kind = TESS_EDIT_PUT,
-                                .qualifier = made.cell.qualifier,
-                                .timestamp_us = made.cell.timestamp_us,
-                                .value = made.cell.value});
+                                    .timestamp_us = VERSIONS - 1 - i % VERSIONS,
+                                    .value = tess_slice_of(stale, sizeof stale)}};
+        bool has_stale = g_rand_double(random) < 0.2;
+        if (has_stale)
+            plan_edit(plan, g_rand_int_range(random, 0, layer + 1), key, &made.cell, TESS_EDIT_PUT);
+        made.cell.value = random_word(random);
+        if (g_rand_double(random) < density) {
+            g_array_append_val(cells, made);
+            plan_edit(plan, layer, key, &made.cell, TESS_EDIT_PUT);
+        } else if (has_stale) {
+            plan_edit(plan, layer, key, &made.cell, TESS_EDIT_DELETE_COLUMN);
+        }
     }
     return cells;
+}
+
+/* The oldest `n_flushed` layers go to files, and the rest share the memtable. */
+static test_table random_table(GRand *random, int n_flushed, GArray **rows) {
+    test_table table = table_new();
+    g_autoptr(GArray) plan = g_array_new(false, false, sizeof(planned_edit));
+    for (size_t i = 0; i < ROWS; i++) rows[i] = random_row(random, plan, keys[i]);
+    for (int layer = 0; layer < LAYERS; layer++) {
+        for (guint i = 0; i < plan->len; i++) {
+            const planned_edit *next = &g_array_index(plan, planned_edit, i);
+            if (next->layer == layer) table_apply(&table, next->key, next->family, next->edit);
+        }
+        if (layer < n_flushed) table_flush(&table);
+    }
+    return table;
 }
 
 static int by_text(const void *a, const void *b) {
@@ -94,9 +137,8 @@ static void check_dialect(dialect which) {
     g_autoptr(GRand) random = g_rand_new_with_seed(test_seed(1));
     size_t fruitful = 0;
     for (int t = 0; t < TABLES; t++) {
-        test_table table = table_new();
         GArray *rows[ROWS];
-        for (size_t i = 0; i < ROWS; i++) rows[i] = random_row(random, &table, keys[i]);
+        test_table table = random_table(random, t % (LAYERS + 1), rows);
         for (int i = 0; i < FILTERS_PER_TABLE; i++)
             fruitful += check_filter(random, which, &table, rows) > 0;
         for (size_t i = 0; i < ROWS; i++) g_array_unref(rows[i]);

@@ -163,6 +163,33 @@ static void filters_seek_past_the_cells_that_they_rule_out(void **state) {
     table_free(&table);
 }
 
+static void a_time_range_seeks_past_newer_versions(void **state) {
+    test_table table = table_new();
+    for (int i = 0; i < 5000; i++) table_put(&table, "r", 'f', "q", i, "v");
+    for (int flushed = 0; flushed < 2; flushed++) {
+        scan_result result;
+        assert_ok(
+            table_filter(&table, tessera_filter_time_range(7, 9), (tess_read_request){0}, &result));
+        g_autofree char *cells = joined(result.lines);
+        assert_string_equal(cells, "r f:q@8=v, r f:q@7=v");
+        assert_in_range(result.summary.cells_seen, 2, 4);
+        table_flush(&table);
+    }
+    table_free(&table);
+}
+
+static void a_scan_of_one_family_reads_no_file_of_another(void **state) {
+    test_table table = numbered_rows(1000);
+    table_put(&table, "000500", 'g', "", 0, "v");
+    table_put(&table, "000600", 'h', "", 0, "v");
+    table_flush(&table);
+    size_t reads = table.bytes[0]->reads + table.bytes[2]->reads;
+    scan_result result = scan(&table, tessera_filter_family("g"), (tess_read_request){0});
+    assert_int_equal(result.summary.rows_returned, 1);
+    assert_int_equal(table.bytes[0]->reads + table.bytes[2]->reads, reads);
+    table_free(&table);
+}
+
 static tess_status read_filtered(const test_table *table, const tess_scan_options *options,
                                  tessera_filter *filter) {
     tess_read_request request = {0};
@@ -236,6 +263,8 @@ int main(void) {
         cmocka_unit_test(fruitless_work_pauses_the_read),
         cmocka_unit_test(filters_on_keys_look_only_at_their_rows),
         cmocka_unit_test(filters_seek_past_the_cells_that_they_rule_out),
+        cmocka_unit_test(a_time_range_seeks_past_newer_versions),
+        cmocka_unit_test(a_scan_of_one_family_reads_no_file_of_another),
         cmocka_unit_test(an_event_loop_takes_literals_but_no_patterns),
         cmocka_unit_test(copies_of_a_cell_are_capped),
         cmocka_unit_test(a_row_too_large_is_refused_but_can_be_read_in_parts),

@@ -4,6 +4,18 @@
 
 #include "base/text.h"
 #include "client/filter.h"
+#include "storage/compaction.h"
+
+static tess_view *view_of(test_table *table, size_t n_files) {
+    Tess__FileRef *refs[FILES_MAX];
+    for (size_t i = 0; i < n_files; i++) refs[i] = &table->refs[i];
+    return tess_view_new(&(tess_view_parts){.schema = table->schema,
+                                            .memtables = &table->memtable,
+                                            .n_memtables = 1,
+                                            .refs = refs,
+                                            .tables = table->files,
+                                            .n_files = n_files});
+}
 
 test_table table_new(void) {
     char *names[FAMILY_COUNT] = {"f", "g", "h"};
@@ -18,17 +30,42 @@ test_table table_new(void) {
     message.families = pointers;
     message.n_families = FAMILY_COUNT;
 
-    test_table table = {.memtable = tess_memtable_new()};
-    tess_schema *schema = tess_schema_new(&message);
-    table.view = tess_view_new(
-        &(tess_view_parts){.schema = schema, .memtables = &table.memtable, .n_memtables = 1});
-    tess_schema_unref(schema);
+    test_table table = {.memtable = tess_memtable_new(), .schema = tess_schema_new(&message)};
+    table.view = view_of(&table, 0);
     return table;
 }
 
 void table_free(test_table *table) {
     tess_view_unref(table->view);
     tess_memtable_unref(table->memtable);
+    for (size_t i = 0; i < table->n_files; i++) tess_sstable_unref(table->files[i]);
+    tess_schema_unref(table->schema);
+}
+
+static void flush_family(test_table *table, const tess_view *memory, uint32_t family_id) {
+    memory_file *bytes = memory_file_new();
+    bool empty;
+    assert_ok(tess_view_merge(memory, &(tess_merge_options){.family_id = family_id}, &bytes->sink,
+                              &empty));
+    if (!empty) {
+        size_t i = table->n_files++;
+        assert_true(i < FILES_MAX);
+        tess__file_ref__init(&table->refs[i]);
+        table->refs[i].family_id = family_id;
+        table->bytes[i] = bytes;
+        assert_ok(tess_sstable_open(memory_file_source(bytes), i, NULL, &table->files[i]));
+    }
+    memory_file_unref(bytes);
+}
+
+void table_flush(test_table *table) {
+    tess_view *memory = view_of(table, 0);
+    for (uint32_t i = 0; i < FAMILY_COUNT; i++) flush_family(table, memory, 'f' + i);
+    tess_view_unref(memory);
+    tess_view_unref(table->view);
+    tess_memtable_unref(table->memtable);
+    table->memtable = tess_memtable_new();
+    table->view = view_of(table, table->n_files);
 }
 
 void table_apply(test_table *table, tess_slice row, char family, tess_edit edit) {

@@ -1,8 +1,9 @@
-/* A table with the families f, g and h, held in a memtable, and reads of it as text. */
+/* A table with the families f, g and h, held in a memtable over files, and reads of it as text. */
 #pragma once
 
 #include "client/tessera.h"
 #include "storage/read.h"
+#include "support/memory_file.h"
 #include "support/test.h"
 
 #define CHAIN(...) LIST(tessera_filter_chain, __VA_ARGS__)
@@ -12,15 +13,21 @@
     make((tessera_filter *[]){__VA_ARGS__},                                                        \
          sizeof((tessera_filter *[]){__VA_ARGS__}) / sizeof(tessera_filter *))
 
-enum { FAMILY_COUNT = 3 };
+enum { FAMILY_COUNT = 3, FILES_MAX = 4 * FAMILY_COUNT };
 
 typedef struct {
     tess_memtable *memtable;
     tess_view *view;
+    tess_schema *schema;
+    size_t n_files; /* Oldest first. */
+    Tess__FileRef refs[FILES_MAX];
+    tess_sstable *files[FILES_MAX];
+    memory_file *bytes[FILES_MAX];
 } test_table;
 
 test_table table_new(void);
 void table_free(test_table *table);
+void table_flush(test_table *table);
 void table_apply(test_table *table, tess_slice row, char family, tess_edit edit);
 void table_put(test_table *table, const char *row, char family, const char *qualifier,
                int64_t timestamp_us, const char *value);

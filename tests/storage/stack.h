@@ -1,9 +1,9 @@
 /* A region's layers, kept as a region server keeps them, with files in memory. */
 #pragma once
 
-#include "memory_file.h"
 #include "storage/compaction.h"
 #include "storage/scanner.h"
+#include "support/memory_file.h"
 #include "support/test.h"
 
 typedef struct {

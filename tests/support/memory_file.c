@@ -1,4 +1,4 @@
-#include "memory_file.h"
+#include "support/memory_file.h"
 
 #include <glib.h>
 
