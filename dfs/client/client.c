@@ -8,19 +8,19 @@ enum { USUAL_PATIENCE_MS = 30000, RENEW_PERIOD_MS = 5000 };
 #define OWN_HOLD_BIT ((uint64_t)1 << 63)
 
 static void route_free(void *arg) {
-    dfs_route *route = arg;
+    tess_dfs_route *route = arg;
     tess_pipe_close(route->reads);
     tess_pipe_close(route->writes);
     g_free(route->address);
     g_free(route);
 }
 
-dfs_route *dfs_route_to(tess_dfs *dfs, const char *address) {
+tess_dfs_route *tess_dfs_route_to(tess_dfs *dfs, const char *address) {
     pthread_mutex_lock(&dfs->mutex);
-    dfs_route *route = g_hash_table_lookup(dfs->routes, address);
+    tess_dfs_route *route = g_hash_table_lookup(dfs->routes, address);
     if (!route) {
         tess_rpc *rpc = tess_master_link_rpc(dfs->master);
-        route = g_new0(dfs_route, 1);
+        route = g_new0(tess_dfs_route, 1);
         route->address = g_strdup(address);
         route->reads = tess_pipe_open(rpc, address, TESS_BLOCK_READ_METHOD);
         route->writes = tess_pipe_open(rpc, address, TESS_BLOCK_WRITE_METHOD);
@@ -34,14 +34,14 @@ dfs_route *dfs_route_to(tess_dfs *dfs, const char *address) {
 static void tell_of_hold(tess_dfs *dfs, tess_method method) {
     Tess__Dfs__HoldRequest request = TESS__DFS__HOLD_REQUEST__INIT;
     request.hold_id = dfs->hold_id;
-    tess_status_free(tess_master_call(dfs->master, method, &request, DFS_BRIEF_CALL_MS, NULL));
+    tess_status_free(tess_master_call(dfs->master, method, &request, TESS_DFS_BRIEF_CALL_MS, NULL));
 }
 
 static void renew_hold(void *dfs) {
     tell_of_hold(dfs, TESS_METHOD(dfs__files, "RenewHold"));
 }
 
-void dfs_keep_hold(tess_dfs *dfs) {
+void tess_dfs_keep_hold(tess_dfs *dfs) {
     pthread_mutex_lock(&dfs->mutex);
     if (dfs->own_hold && !dfs->renewer)
         dfs->renewer = tess_ticker_start("dfs-hold", RENEW_PERIOD_MS, renew_hold, dfs);
@@ -56,8 +56,8 @@ tess_dfs *tess_dfs_new(const tess_dfs_options *options) {
     dfs->hold_id = dfs->own_hold ? tess_random_id() | OWN_HOLD_BIT : options->hold_id;
     dfs->patience_ms = options->patience_ms ? options->patience_ms : USUAL_PATIENCE_MS;
     if (options->node_id && options->node_dir)
-        dfs->local =
-            dfs_local_new(options->disk ? options->disk : tess_system_disk(), options->node_dir);
+        dfs->local = tess_dfs_local_new(options->disk ? options->disk : tess_system_disk(),
+                                        options->node_dir);
     pthread_mutex_init(&dfs->mutex, NULL);
     dfs->routes = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, route_free);
     return dfs;
@@ -70,7 +70,7 @@ void tess_dfs_free(tess_dfs *dfs) {
         tell_of_hold(dfs, TESS_METHOD(dfs__files, "ReleaseHold"));
     }
     g_hash_table_unref(dfs->routes);
-    g_clear_pointer(&dfs->local, dfs_local_free);
+    g_clear_pointer(&dfs->local, tess_dfs_local_free);
     g_free(dfs);
 }
 

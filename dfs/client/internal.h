@@ -9,59 +9,59 @@
 #include "proto/dfs.pb-c.h"
 #include "rpc/pipe.h"
 
-enum { DFS_RETRY_PAUSE_MS = 100, DFS_BRIEF_CALL_MS = 1000 };
+enum { TESS_DFS_RETRY_PAUSE_MS = 100, TESS_DFS_BRIEF_CALL_MS = 1000 };
 
 /* The way to one address. It lives as long as the client. */
 typedef struct {
     char *address;
     tess_pipe *reads, *writes;
     _Atomic int64_t suspect_until_ms; /* It failed to answer lately, so readers try it last. */
-} dfs_route;
+} tess_dfs_route;
 
-typedef struct dfs_local_blocks dfs_local_blocks;
+typedef struct tess_dfs_local_blocks tess_dfs_local_blocks;
 
 struct tess_dfs {
     tess_master_link *master;
     uint64_t node_id, hold_id;
     bool own_hold;
     int64_t patience_ms;
-    dfs_local_blocks *local; /* NULL unless the client is on a node. */
+    tess_dfs_local_blocks *local; /* NULL unless the client is on a node. */
 
     pthread_mutex_t mutex; /* Guards the rest. */
     GHashTable *routes;    /* By address. */
     tess_ticker *renewer;  /* From the first write on, for a hold of its own. */
 };
 
-dfs_route *dfs_route_to(tess_dfs *dfs, const char *address);
-void dfs_keep_hold(tess_dfs *dfs);
+tess_dfs_route *tess_dfs_route_to(tess_dfs *dfs, const char *address);
+void tess_dfs_keep_hold(tess_dfs *dfs);
 
 /* Whether the same request might succeed if it were made again. */
-static inline bool dfs_may_pass(tess_status status) {
+static inline bool tess_dfs_may_pass(tess_status status) {
     return status.code == TESS_UNAVAILABLE || status.code == TESS_TIMEOUT;
 }
 
 /* Reads of this node's own blocks, through a bounded cache of open files. */
-dfs_local_blocks *dfs_local_new(tess_disk *disk, const char *node_dir);
-void dfs_local_free(dfs_local_blocks *local);
+tess_dfs_local_blocks *tess_dfs_local_new(tess_disk *disk, const char *node_dir);
+void tess_dfs_local_free(tess_dfs_local_blocks *local);
 /* Advances `read` as far as it can. */
-TESS_CHECKED tess_status dfs_local_read(dfs_local_blocks *local, tess_block_read *read);
-void dfs_local_forget(dfs_local_blocks *local, tess_block_id id);
+TESS_CHECKED tess_status tess_dfs_local_read(tess_dfs_local_blocks *local, tess_block_read *read);
+void tess_dfs_local_forget(tess_dfs_local_blocks *local, tess_block_id id);
 
 /* One block on its way to its replicas. One thread uses it. */
-typedef struct dfs_stream dfs_stream;
+typedef struct tess_dfs_stream tess_dfs_stream;
 /* `stall_ms` is how long one replica may hold up others that would be enough. */
-dfs_stream *dfs_stream_new(size_t replicas_min, int64_t stall_ms);
-void dfs_stream_free(dfs_stream *stream); /* Need not wait for replies. Accepts NULL. */
-void dfs_stream_add(dfs_stream *stream, uint64_t node_id, dfs_route *route);
+tess_dfs_stream *tess_dfs_stream_new(size_t replicas_min, int64_t stall_ms);
+void tess_dfs_stream_free(tess_dfs_stream *stream); /* Need not wait for replies. Accepts NULL. */
+void tess_dfs_stream_add(tess_dfs_stream *stream, uint64_t node_id, tess_dfs_route *route);
 /* Sends `packet` to each healthy replica that has not had it. It opens with room for the request.
  */
-void dfs_stream_send(dfs_stream *stream, tess_block_request request, tess_buf *packet);
+void tess_dfs_stream_send(tess_dfs_stream *stream, tess_block_request request, tess_buf *packet);
 /* Waits until no healthy replica has more than `unanswered_max` packets unanswered, dropping any
  * that stalls while enough others do not. Returns whether enough are left. */
-bool dfs_stream_wait(dfs_stream *stream, size_t unanswered_max);
+bool tess_dfs_stream_wait(tess_dfs_stream *stream, size_t unanswered_max);
 /* Adds the replicas' node ids, as uint64_t, to the first array or, unless it is NULL, the second.
  */
-void dfs_stream_nodes(dfs_stream *stream, GArray *healthy, GArray *failed);
+void tess_dfs_stream_nodes(tess_dfs_stream *stream, GArray *healthy, GArray *failed);
 /* Why a replica failed: a cause that will not pass, if there is one. Success if none has failed. */
-TESS_CHECKED tess_status dfs_stream_failure(dfs_stream *stream);
-void dfs_stream_forget_failures(dfs_stream *stream);
+TESS_CHECKED tess_status tess_dfs_stream_failure(tess_dfs_stream *stream);
+void tess_dfs_stream_forget_failures(tess_dfs_stream *stream);

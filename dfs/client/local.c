@@ -11,7 +11,7 @@ typedef struct { /* Counted: the cache has one reference, and so has each read i
     GList link;
 } open_block;
 
-struct dfs_local_blocks {
+struct tess_dfs_local_blocks {
     tess_disk *disk;
     char *dir;
     size_t capacity;
@@ -28,10 +28,10 @@ static void release(void *block) {
     g_atomic_rc_box_release_full(block, close_block);
 }
 
-dfs_local_blocks *dfs_local_new(tess_disk *disk, const char *node_dir) {
+tess_dfs_local_blocks *tess_dfs_local_new(tess_disk *disk, const char *node_dir) {
     struct rlimit descriptors;
     TESS_ASSERT(getrlimit(RLIMIT_NOFILE, &descriptors) == 0);
-    dfs_local_blocks *local = g_new0(dfs_local_blocks, 1);
+    tess_dfs_local_blocks *local = g_new0(tess_dfs_local_blocks, 1);
     local->disk = disk;
     local->dir = tess_block_dir(node_dir);
     local->capacity = CLAMP(descriptors.rlim_cur / 4, 1, OPEN_FILES_MAX);
@@ -40,7 +40,7 @@ dfs_local_blocks *dfs_local_new(tess_disk *disk, const char *node_dir) {
     return local;
 }
 
-void dfs_local_free(dfs_local_blocks *local) {
+void tess_dfs_local_free(tess_dfs_local_blocks *local) {
     for (GList *link; (link = g_queue_pop_head_link(&local->recent));) release(link->data);
     g_hash_table_unref(local->open);
     g_free(local->dir);
@@ -48,13 +48,13 @@ void dfs_local_free(dfs_local_blocks *local) {
 }
 
 /* Under the lock. The caller releases the result after it, because closing may block. */
-static open_block *evict(dfs_local_blocks *local, open_block *block) {
+static open_block *evict(tess_dfs_local_blocks *local, open_block *block) {
     g_hash_table_remove(local->open, &block->block);
     g_queue_unlink(&local->recent, &block->link);
     return block;
 }
 
-void dfs_local_forget(dfs_local_blocks *local, tess_block_id id) {
+void tess_dfs_local_forget(tess_dfs_local_blocks *local, tess_block_id id) {
     pthread_mutex_lock(&local->mutex);
     open_block *block = g_hash_table_lookup(local->open, &id);
     if (block) evict(local, block);
@@ -62,7 +62,7 @@ void dfs_local_forget(dfs_local_blocks *local, tess_block_id id) {
     if (block) release(block);
 }
 
-static void remember(dfs_local_blocks *local, open_block *block) {
+static void remember(tess_dfs_local_blocks *local, open_block *block) {
     pthread_mutex_lock(&local->mutex);
     open_block *victim = g_hash_table_lookup(local->open, &block->block);
     if (!victim && local->recent.length == local->capacity) victim = local->recent.tail->data;
@@ -73,7 +73,7 @@ static void remember(dfs_local_blocks *local, open_block *block) {
     if (victim) release(victim);
 }
 
-static tess_status acquire(dfs_local_blocks *local, tess_block_id id, open_block **out) {
+static tess_status acquire(tess_dfs_local_blocks *local, tess_block_id id, open_block **out) {
     pthread_mutex_lock(&local->mutex);
     open_block *block = g_hash_table_lookup(local->open, &id);
     if (block) {
@@ -109,12 +109,13 @@ static tess_status read_file(tess_file *file, tess_block_read *read) {
     return st;
 }
 
-tess_status dfs_local_read(dfs_local_blocks *local, tess_block_read *read) {
+tess_status tess_dfs_local_read(tess_dfs_local_blocks *local, tess_block_read *read) {
     open_block *block;
     tess_status st = acquire(local, read->block, &block);
     if (!tess_ok(st)) return st;
     st = read_file(block->file, read);
     release(block);
-    if (!tess_ok(st)) dfs_local_forget(local, read->block); /* A good copy may take its place. */
+    if (!tess_ok(st))
+        tess_dfs_local_forget(local, read->block); /* A good copy may take its place. */
     return st;
 }

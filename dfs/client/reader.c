@@ -83,7 +83,7 @@ static void piece_arrived(void *arg, tess_status status, tess_slice stored) {
 }
 
 /* Asks for several pieces at once, and advances `read` up to the first gap in what comes back. */
-static tess_status read_pieces(dfs_route *route, uint64_t node_id, tess_block_read *read,
+static tess_status read_pieces(tess_dfs_route *route, uint64_t node_id, tess_block_read *read,
                                int64_t deadline_ms) {
     piece pieces[PIECES_IN_FLIGHT];
     tess_latch latch;
@@ -121,12 +121,12 @@ static bool is_local(const tess_dfs *dfs, const Tess__Dfs__Peer *peer) {
 
 static tess_status read_replica(tess_dfs *dfs, const Tess__Dfs__Peer *peer, tess_block_read *read,
                                 int64_t timeout_ms) {
-    if (is_local(dfs, peer)) return dfs_local_read(dfs->local, read);
-    dfs_route *route = dfs_route_to(dfs, peer->address);
+    if (is_local(dfs, peer)) return tess_dfs_local_read(dfs->local, read);
+    tess_dfs_route *route = tess_dfs_route_to(dfs, peer->address);
     tess_status st = TESS_SUCCESS;
     while (tess_ok(st) && read->len)
         st = read_pieces(route, peer->node_id, read, tess_now_ms() + timeout_ms);
-    route->suspect_until_ms = dfs_may_pass(st) ? tess_now_ms() + SUSPICION_MS : 0;
+    route->suspect_until_ms = tess_dfs_may_pass(st) ? tess_now_ms() + SUSPICION_MS : 0;
     return st;
 }
 
@@ -134,7 +134,7 @@ typedef enum { ON_THIS_NODE, IN_THIS_RACK, ELSEWHERE, DOUBTFUL, DISTANCES } dist
 
 static distance distance_to(tess_dfs *dfs, const Tess__Dfs__Peer *peer) {
     if (is_local(dfs, peer)) return ON_THIS_NODE;
-    if (!peer->live || dfs_route_to(dfs, peer->address)->suspect_until_ms > tess_now_ms())
+    if (!peer->live || tess_dfs_route_to(dfs, peer->address)->suspect_until_ms > tess_now_ms())
         return DOUBTFUL;
     return peer->same_rack ? IN_THIS_RACK : ELSEWHERE;
 }
@@ -148,8 +148,8 @@ typedef struct {
 static void note_failure(reader *file, obstacles *met, const Tess__Dfs__Peer *peer,
                          uint32_t block_index, tess_status failure) {
     failure = tess_wrap(failure, "on %s", peer->address);
-    met->may_pass |= dfs_may_pass(failure);
-    if (!dfs_may_pass(failure) && !atomic_exchange(&file->has_warned, true))
+    met->may_pass |= tess_dfs_may_pass(failure);
+    if (!tess_dfs_may_pass(failure) && !atomic_exchange(&file->has_warned, true))
         tess_warn("block %" PRIu32 " of file %" PRIu64 " has a bad replica %s", block_index,
                   file->file_id, failure.msg);
     met->cause = failure.code == TESS_CORRUPT ? tess_first_error(failure, met->cause)
@@ -201,15 +201,15 @@ static tess_status read_block(reader *file, tess_block_read *read) {
             continue;
         }
         if (!deadline_ms) deadline_ms = tess_now_ms() + patience_ms;
-        if (is_fresh && met.may_pass) tess_sleep_ms(DFS_RETRY_PAUSE_MS);
-        tess_status asked = locate(file, DFS_BRIEF_CALL_MS);
-        if (!tess_ok(asked) && !dfs_may_pass(asked)) return tess_first_error(asked, met.cause);
+        if (is_fresh && met.may_pass) tess_sleep_ms(TESS_DFS_RETRY_PAUSE_MS);
+        tess_status asked = locate(file, TESS_DFS_BRIEF_CALL_MS);
+        if (!tess_ok(asked) && !tess_dfs_may_pass(asked)) return tess_first_error(asked, met.cause);
         met.may_pass |= !tess_ok(asked);
         tess_status_free(asked);
         if (is_fresh && (!met.may_pass || tess_now_ms() >= deadline_ms)) return give_up(met);
         tess_status_free(met.cause);
         is_fresh = true;
-        timeout_ms = MIN(2 * timeout_ms, MAX(deadline_ms - tess_now_ms(), DFS_BRIEF_CALL_MS));
+        timeout_ms = MIN(2 * timeout_ms, MAX(deadline_ms - tess_now_ms(), TESS_DFS_BRIEF_CALL_MS));
     }
 }
 
@@ -237,7 +237,7 @@ static void reader_close(tess_source *source) {
     reader *file = (reader *)source;
     /* An open descriptor would keep a deleted block's space. */
     for (uint32_t i = 0; file->dfs->local && i < file->known->message->n_blocks; i++)
-        dfs_local_forget(file->dfs->local, (tess_block_id){file->file_id, i});
+        tess_dfs_local_forget(file->dfs->local, (tess_block_id){file->file_id, i});
     release(file->known);
     g_free(file);
 }

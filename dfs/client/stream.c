@@ -4,16 +4,17 @@
 enum { PACKET_TIMEOUT_MS = 60000 };
 
 typedef struct {
-    dfs_stream *stream;
+    tess_dfs_stream *stream;
     uint64_t node_id;
-    dfs_route *route;
+    tess_dfs_route *route;
     tess_block_id block; /* These two belong to the writer's thread. */
     uint64_t sent_bytes;
     size_t unanswered;
     tess_status failure; /* Final: it gets no more packets. */
 } replica;
 
-struct dfs_stream { /* Counted: the writer has one reference, and so has each unanswered packet. */
+struct tess_dfs_stream { /* Counted: the writer has one reference, and so has each unanswered
+                            packet. */
     size_t replicas_min;
     int64_t stall_ms;
     GPtrArray *replicas;   /* Only the writer's thread touches the array. */
@@ -28,11 +29,11 @@ static void replica_free(void *arg) {
 }
 
 static void clear_stream(void *stream) {
-    g_ptr_array_unref(((dfs_stream *)stream)->replicas);
+    g_ptr_array_unref(((tess_dfs_stream *)stream)->replicas);
 }
 
-dfs_stream *dfs_stream_new(size_t replicas_min, int64_t stall_ms) {
-    dfs_stream *stream = g_atomic_rc_box_new0(dfs_stream);
+tess_dfs_stream *tess_dfs_stream_new(size_t replicas_min, int64_t stall_ms) {
+    tess_dfs_stream *stream = g_atomic_rc_box_new0(tess_dfs_stream);
     stream->replicas_min = replicas_min;
     stream->stall_ms = stall_ms;
     stream->replicas = g_ptr_array_new_with_free_func(replica_free);
@@ -41,7 +42,7 @@ dfs_stream *dfs_stream_new(size_t replicas_min, int64_t stall_ms) {
     return stream;
 }
 
-void dfs_stream_add(dfs_stream *stream, uint64_t node_id, dfs_route *route) {
+void tess_dfs_stream_add(tess_dfs_stream *stream, uint64_t node_id, tess_dfs_route *route) {
     replica *r = g_new(replica, 1);
     *r = (replica){.stream = stream, .node_id = node_id, .route = route};
     g_ptr_array_add(stream->replicas, r);
@@ -49,7 +50,7 @@ void dfs_stream_add(dfs_stream *stream, uint64_t node_id, dfs_route *route) {
 
 static void packet_answered(void *arg, tess_status status, tess_slice reply) {
     replica *r = arg;
-    dfs_stream *stream = r->stream;
+    tess_dfs_stream *stream = r->stream;
     pthread_mutex_lock(&stream->mutex);
     r->unanswered--;
     r->failure = tess_first_error(r->failure, status);
@@ -58,7 +59,7 @@ static void packet_answered(void *arg, tess_status status, tess_slice reply) {
     g_atomic_rc_box_release_full(stream, clear_stream);
 }
 
-void dfs_stream_send(dfs_stream *stream, tess_block_request request, tess_buf *packet) {
+void tess_dfs_stream_send(tess_dfs_stream *stream, tess_block_request request, tess_buf *packet) {
     for (size_t i = 0; i < stream->replicas->len; i++) {
         replica *r = stream->replicas->pdata[i];
         pthread_mutex_lock(&stream->mutex);
@@ -81,7 +82,7 @@ void dfs_stream_send(dfs_stream *stream, tess_block_request request, tess_buf *p
 }
 
 /* Under the lock. */
-static size_t count_healthy(const dfs_stream *stream, size_t unanswered_max) {
+static size_t count_healthy(const tess_dfs_stream *stream, size_t unanswered_max) {
     size_t count = 0;
     for (size_t i = 0; i < stream->replicas->len; i++) {
         const replica *r = stream->replicas->pdata[i];
@@ -90,7 +91,7 @@ static size_t count_healthy(const dfs_stream *stream, size_t unanswered_max) {
     return count;
 }
 
-static void drop_laggards(dfs_stream *stream, size_t unanswered_max) {
+static void drop_laggards(tess_dfs_stream *stream, size_t unanswered_max) {
     for (size_t i = 0; i < stream->replicas->len; i++) {
         replica *r = stream->replicas->pdata[i];
         if (tess_ok(r->failure) && r->unanswered > unanswered_max)
@@ -98,7 +99,7 @@ static void drop_laggards(dfs_stream *stream, size_t unanswered_max) {
     }
 }
 
-bool dfs_stream_wait(dfs_stream *stream, size_t unanswered_max) {
+bool tess_dfs_stream_wait(tess_dfs_stream *stream, size_t unanswered_max) {
     pthread_mutex_lock(&stream->mutex);
     size_t ready;
     int64_t stalled_ms = 0;
@@ -115,7 +116,7 @@ bool dfs_stream_wait(dfs_stream *stream, size_t unanswered_max) {
     return ready >= stream->replicas_min;
 }
 
-void dfs_stream_nodes(dfs_stream *stream, GArray *healthy, GArray *failed) {
+void tess_dfs_stream_nodes(tess_dfs_stream *stream, GArray *healthy, GArray *failed) {
     pthread_mutex_lock(&stream->mutex);
     for (size_t i = 0; i < stream->replicas->len; i++) {
         const replica *r = stream->replicas->pdata[i];
@@ -127,20 +128,20 @@ void dfs_stream_nodes(dfs_stream *stream, GArray *healthy, GArray *failed) {
     pthread_mutex_unlock(&stream->mutex);
 }
 
-tess_status dfs_stream_failure(dfs_stream *stream) {
+tess_status tess_dfs_stream_failure(tess_dfs_stream *stream) {
     tess_status worst = TESS_SUCCESS;
     pthread_mutex_lock(&stream->mutex);
     for (size_t i = stream->first_current; i < stream->replicas->len; i++) {
         const replica *r = stream->replicas->pdata[i];
         tess_status failure = tess_wrap(tess_status_copy(r->failure), "on %s", r->route->address);
-        worst = dfs_may_pass(worst) ? tess_first_error(failure, worst)
-                                    : tess_first_error(worst, failure);
+        worst = tess_dfs_may_pass(worst) ? tess_first_error(failure, worst)
+                                         : tess_first_error(worst, failure);
     }
     pthread_mutex_unlock(&stream->mutex);
     return worst;
 }
 
-void dfs_stream_forget_failures(dfs_stream *stream) {
+void tess_dfs_stream_forget_failures(tess_dfs_stream *stream) {
     stream->first_current = stream->replicas->len;
 }
 
@@ -159,7 +160,7 @@ static void abort_replica(const replica *r) {
     tess_buf_free(&bytes);
 }
 
-void dfs_stream_free(dfs_stream *stream) {
+void tess_dfs_stream_free(tess_dfs_stream *stream) {
     if (!stream) return;
     for (size_t i = stream->first_current; i < stream->replicas->len; i++) {
         const replica *r = stream->replicas->pdata[i];

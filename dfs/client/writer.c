@@ -18,11 +18,11 @@ struct tess_dfs_writer {
     tess_status failure; /* Final. */
     GPtrArray *placed;   /* For each finished block, a GArray of its nodes' ids. */
 
-    dfs_stream *stream;   /* The current block's, once it has a byte. */
-    bool has_new_nodes;   /* The last placement gave some. */
-    bool lacks_room;      /* It would have given enough, if full nodes counted. */
-    tess_block_span span; /* What `packet` holds. */
-    tess_buf packet;      /* Its last chunk has a checksum only if that chunk is full. */
+    tess_dfs_stream *stream; /* The current block's, once it has a byte. */
+    bool has_new_nodes;      /* The last placement gave some. */
+    bool lacks_room;         /* It would have given enough, if full nodes counted. */
+    tess_block_span span;    /* What `packet` holds. */
+    tess_buf packet;         /* Its last chunk has a checksum only if that chunk is full. */
 };
 
 static GArray *new_id_array(void) {
@@ -34,7 +34,7 @@ static tess_status place(tess_dfs_writer *writer, bool no_block) {
     tess_dfs *dfs = writer->dfs;
     g_autoptr(GArray) keep = new_id_array();
     g_autoptr(GArray) avoid = new_id_array();
-    if (writer->stream) dfs_stream_nodes(writer->stream, keep, avoid);
+    if (writer->stream) tess_dfs_stream_nodes(writer->stream, keep, avoid);
     Tess__Dfs__PlaceRequest request = TESS__DFS__PLACE_REQUEST__INIT;
     request.hold_id = dfs->hold_id;
     request.own_hold = dfs->own_hold;
@@ -57,15 +57,16 @@ static tess_status place(tess_dfs_writer *writer, bool no_block) {
     writer->replicas_min = reply->replicas_min;
     writer->has_new_nodes = reply->n_peers > 0;
     writer->lacks_room = keep->len + reply->n_peers + reply->full_nodes >= reply->replicas_min;
-    if (!writer->stream) writer->stream = dfs_stream_new(reply->replicas_min, dfs->patience_ms / 3);
+    if (!writer->stream)
+        writer->stream = tess_dfs_stream_new(reply->replicas_min, dfs->patience_ms / 3);
     for (size_t i = 0; i < reply->n_peers; i++)
-        dfs_stream_add(writer->stream, reply->peers[i]->node_id,
-                       dfs_route_to(dfs, reply->peers[i]->address));
+        tess_dfs_stream_add(writer->stream, reply->peers[i]->node_id,
+                            tess_dfs_route_to(dfs, reply->peers[i]->address));
     return TESS_SUCCESS;
 }
 
 static tess_status too_few_replicas(const tess_dfs_writer *writer) {
-    tess_status cause = dfs_stream_failure(writer->stream);
+    tess_status cause = tess_dfs_stream_failure(writer->stream);
     if (tess_ok(cause) && writer->lacks_room)
         cause = tess_error(TESS_EXHAUSTED, "their disks are full; remove data, or add a node");
     if (tess_ok(cause)) cause = tess_error(TESS_UNAVAILABLE, "too few are live; start more");
@@ -74,7 +75,7 @@ static tess_status too_few_replicas(const tess_dfs_writer *writer) {
 }
 
 static bool has_lost_a_replica(const tess_dfs_writer *writer) {
-    tess_status failure = dfs_stream_failure(writer->stream);
+    tess_status failure = tess_dfs_stream_failure(writer->stream);
     tess_status_free(failure);
     return failure.code != TESS_OK;
 }
@@ -84,16 +85,16 @@ static bool has_lost_a_replica(const tess_dfs_writer *writer) {
 static tess_status send_first_packet(tess_dfs_writer *writer, tess_block_request request) {
     int64_t deadline_ms = tess_now_ms() + writer->dfs->patience_ms;
     for (;;) {
-        dfs_stream_send(writer->stream, request, &writer->packet);
-        bool enough = dfs_stream_wait(writer->stream, 0);
+        tess_dfs_stream_send(writer->stream, request, &writer->packet);
+        bool enough = tess_dfs_stream_wait(writer->stream, 0);
         bool may_replace = writer->has_new_nodes && has_lost_a_replica(writer);
         if (enough && !may_replace) return TESS_SUCCESS;
         if (!may_replace) {
             tess_status st = too_few_replicas(writer);
-            if (!dfs_may_pass(st) || tess_now_ms() >= deadline_ms) return st;
+            if (!tess_dfs_may_pass(st) || tess_now_ms() >= deadline_ms) return st;
             tess_status_free(st);
-            tess_sleep_ms(DFS_RETRY_PAUSE_MS);
-            dfs_stream_forget_failures(writer->stream);
+            tess_sleep_ms(TESS_DFS_RETRY_PAUSE_MS);
+            tess_dfs_stream_forget_failures(writer->stream);
         }
         tess_status st = place(writer, false);
         if (!tess_ok(st)) return st;
@@ -102,10 +103,10 @@ static tess_status send_first_packet(tess_dfs_writer *writer, tess_block_request
 
 static void end_block(tess_dfs_writer *writer) {
     GArray *nodes = new_id_array();
-    dfs_stream_nodes(writer->stream, nodes, NULL);
+    tess_dfs_stream_nodes(writer->stream, nodes, NULL);
     g_ptr_array_add(writer->placed, nodes);
-    tess_report(dfs_stream_failure(writer->stream), "a new block has lost a replica");
-    g_clear_pointer(&writer->stream, dfs_stream_free);
+    tess_report(tess_dfs_stream_failure(writer->stream), "a new block has lost a replica");
+    g_clear_pointer(&writer->stream, tess_dfs_stream_free);
     writer->span.block.index++;
     writer->span.offset = 0;
 }
@@ -129,8 +130,8 @@ static tess_status send_packet(tess_dfs_writer *writer, bool ends_block) {
         tess_status st = send_first_packet(writer, request);
         if (!tess_ok(st)) return st;
     } else {
-        dfs_stream_send(writer->stream, request, &writer->packet);
-        if (!dfs_stream_wait(writer->stream, ends_block ? 0 : WINDOW_PACKETS))
+        tess_dfs_stream_send(writer->stream, request, &writer->packet);
+        if (!tess_dfs_stream_wait(writer->stream, ends_block ? 0 : WINDOW_PACKETS))
             return too_few_replicas(writer);
     }
     writer->span.offset += writer->span.len;
@@ -166,7 +167,7 @@ static tess_status writer_write(tess_sink *sink, tess_slice bytes) {
 }
 
 tess_status tess_dfs_create(tess_dfs *dfs, tess_dfs_writer **out) {
-    dfs_keep_hold(dfs);
+    tess_dfs_keep_hold(dfs);
     tess_dfs_writer *writer = *out = g_new0(tess_dfs_writer, 1);
     writer->sink.write = writer_write;
     writer->dfs = dfs;
@@ -200,7 +201,7 @@ static tess_status close_file(tess_dfs_writer *writer) {
 }
 
 static void writer_free(tess_dfs_writer *writer) {
-    dfs_stream_free(writer->stream);
+    tess_dfs_stream_free(writer->stream);
     g_ptr_array_unref(writer->placed);
     tess_buf_free(&writer->packet);
     tess_status_free(writer->failure);
