@@ -2,9 +2,14 @@
  *
  * LevelDB takes a log that has lost its end, or is missing, for one cut short by a crash, and opens
  * at an older state without a word. So a witness file beside it is given each commit's number once
- * that commit is durable. The witness may lag, but a store that is behind it has lost commits. */
+ * that commit is durable. The witness may lag, but a store that is behind it has lost commits.
+ *
+ * A full disk can be emptied only by a commit. So a reserve file holds some of the disk, and is
+ * given up when little else is left. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <leveldb/c.h>
+#include <unistd.h>
 
 #include "base/disk.h"
 #include "base/hash.h"
@@ -13,13 +18,37 @@
 
 #define COMMIT_KEY "!commit"
 #define WITNESS_NAME "WITNESS"
+#define RESERVE_NAME "RESERVE"
+#define RESERVE_MAX_BYTES (16 * TESS_MIB) /* Or a fiftieth of a small disk. */
 enum { OPEN_FILES_MAX = 100 };
 
 typedef struct {
     tess_meta_backend base;
     leveldb_t *db;
     tess_file *witness;
+    char *dir;
+    enum { RESERVE_UNKNOWN, RESERVE_HELD, RESERVE_GIVEN_UP } reserve;
 } leveldb_backend;
+
+/* A failure needs no handling: the store works without a reserve, and the next call tries again. */
+static void tend_reserve(leveldb_backend *backend) {
+    tess_disk *disk = tess_system_disk();
+    uint64_t total_bytes = 0, free_bytes = 0;
+    tess_status_free(disk->space(disk, backend->dir, &total_bytes, &free_bytes));
+    uint64_t reserve_bytes = MIN(total_bytes / 50, RESERVE_MAX_BYTES);
+    g_autofree char *path = g_build_filename(backend->dir, RESERVE_NAME, NULL);
+    if (free_bytes < reserve_bytes / 2 && backend->reserve != RESERVE_GIVEN_UP) {
+        if (unlink(path) < 0) return;
+        backend->reserve = RESERVE_GIVEN_UP;
+        tess_warn("the disk of %s is full, so the metadata is using its reserve; remove data",
+                  backend->dir);
+    } else if (free_bytes > 3 * reserve_bytes && backend->reserve != RESERVE_HELD) {
+        int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+        if (fd < 0) return;
+        if (posix_fallocate(fd, 0, (off_t)reserve_bytes) == 0) backend->reserve = RESERVE_HELD;
+        close(fd);
+    }
+}
 
 /* Consumes an error of LevelDB's, which may be NULL. */
 static tess_status status_of(char *error) {
@@ -72,6 +101,7 @@ done:
 static tess_status backend_commit(tess_meta_backend *base, uint64_t number,
                                   const tess_meta_change *changes, size_t n_changes) {
     leveldb_backend *backend = (leveldb_backend *)base;
+    tend_reserve(backend);
     leveldb_writebatch_t *batch = leveldb_writebatch_create();
     for (size_t i = 0; i < n_changes; i++) {
         tess_slice key = changes[i].key, value = changes[i].value;
@@ -103,6 +133,7 @@ static void backend_close(tess_meta_backend *base) {
     if (backend->witness) tess_report(backend->witness->sync(backend->witness), "closing metadata");
     tess_file_close(backend->witness);
     if (backend->db) leveldb_close(backend->db);
+    g_free(backend->dir);
     g_free(backend);
 }
 
@@ -159,10 +190,12 @@ tess_status tess_meta_open_leveldb(const char *dir, tess_meta **out) {
     leveldb_backend *backend = g_new0(leveldb_backend, 1);
     backend->base =
         (tess_meta_backend){.scan = backend_scan, .commit = backend_commit, .close = backend_close};
+    backend->dir = g_strdup(dir);
     bool exists;
     tess_status st;
     TESS_TRY(st, tess_disk_ensure_dir(disk, dir));
     TESS_TRY(st, look_for_store(disk, dir, &exists));
+    tend_reserve(backend); /* Opening writes too. */
     TESS_TRY(st, open_db(backend, dir, !exists));
     TESS_TRY(st, backend_scan(&backend->base, tess_str(COMMIT_KEY), load_commit_number,
                               &backend->base.opened_at_commit));

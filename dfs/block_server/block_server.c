@@ -191,8 +191,8 @@ static void keep_house(void *arg) {
     pthread_mutex_unlock(&blocks->mutex);
 
     if (!enrolled) complain(blocks, enroll(blocks, HEARTBEAT_TIMEOUT_MS), "joining the master");
-    /* Saved before a deletion, so that a master that does not know of it is refused. But on a full
-     * disk the deletion goes ahead, since only that can make room. */
+    /* Saved before a deletion, so that a master that does not know of it is refused. If that fails
+     * the deletion goes ahead, since it may be what makes room. */
     if (doomed || tess_now_ms() - blocks->saved_ms >= SAVE_PERIOD_MS) {
         complain(blocks, tess_identity_save(blocks->identity), "saving the node's identity");
         blocks->saved_ms = tess_now_ms();

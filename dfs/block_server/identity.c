@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "base/hash.h"
+#include "dfs/state_file.h"
 
 #define MAGIC "TNOD"
 enum { FORMAT_VERSION = 1 };
@@ -14,10 +15,11 @@ typedef struct {
 } allegiance;
 
 struct tess_identity {
-    tess_disk *disk;
     char *path;
     uint64_t node_id;
-    pthread_mutex_t saving; /* Held across a write, and taken before `mutex`. Guards `saved`. */
+    pthread_mutex_t
+        saving; /* Held across a write, and taken before `mutex`. Guards the next two. */
+    tess_state_file file;
     allegiance saved;
     pthread_mutex_t mutex; /* Guards `seen`, which is ahead of `saved` only in its commit. */
     allegiance seen;
@@ -32,21 +34,18 @@ static tess_status store(tess_identity *identity, allegiance to) {
     tess_put_u64(&bytes, to.term);
     tess_put_u64(&bytes, to.master_id);
     tess_put_u64(&bytes, to.commit);
-    tess_put_u32(&bytes, tess_crc32c(0, tess_buf_slice(&bytes)));
-    tess_status st = tess_disk_replace(identity->disk, identity->path, tess_buf_slice(&bytes));
+    tess_status st = tess_state_file_save(&identity->file, tess_buf_slice(&bytes));
     if (tess_ok(st)) identity->saved = to;
     tess_buf_free(&bytes);
     return st;
 }
 
-static tess_status parse(tess_identity *identity, tess_slice bytes) {
-    tess_slice body, magic;
-    uint32_t crc, version;
-    if (bytes.len < sizeof crc || !tess_take(&bytes, bytes.len - sizeof crc, &body) ||
-        !tess_take_u32(&bytes, &crc) || crc != tess_crc32c(0, body) ||
-        !tess_take(&body, strlen(MAGIC), &magic) || !tess_equal(magic, tess_str(MAGIC)) ||
+static tess_status parse(tess_identity *identity, tess_slice body) {
+    tess_slice magic;
+    uint32_t version;
+    if (!tess_take(&body, strlen(MAGIC), &magic) || !tess_equal(magic, tess_str(MAGIC)) ||
         !tess_take_u32(&body, &version))
-        return tess_error(TESS_CORRUPT, "it is damaged; restore it, or use an empty directory");
+        return tess_error(TESS_CORRUPT, "it is not an identity file");
     if (version > FORMAT_VERSION)
         return tess_error(TESS_PRECONDITION,
                           "it has identity format %u, and this Tessera reads up to %d; upgrade it",
@@ -61,9 +60,12 @@ static tess_status parse(tess_identity *identity, tess_slice bytes) {
 
 static tess_status load(tess_identity *identity, bool may_create) {
     tess_buf bytes = {0};
-    tess_status st = tess_disk_load(identity->disk, identity->path, &bytes);
+    tess_status st = tess_state_file_load(&identity->file, &bytes);
     if (tess_ok(st)) st = parse(identity, tess_buf_slice(&bytes));
     tess_buf_free(&bytes);
+    if (st.code == TESS_CORRUPT)
+        return tess_first_error(
+            tess_error(st.code, "%s; restore it, or use an empty directory", st.msg), st);
     if (st.code != TESS_NOT_FOUND) return st;
     tess_status_free(st);
     if (!may_create)
@@ -76,8 +78,8 @@ static tess_status load(tess_identity *identity, bool may_create) {
 tess_status tess_identity_open(tess_disk *disk, const char *node_dir, bool may_create,
                                tess_identity **out) {
     tess_identity *identity = g_new0(tess_identity, 1);
-    identity->disk = disk;
     identity->path = g_build_filename(node_dir, "identity", NULL);
+    identity->file = (tess_state_file){.disk = disk, .path = identity->path};
     pthread_mutex_init(&identity->saving, NULL);
     pthread_mutex_init(&identity->mutex, NULL);
     tess_status st = tess_wrap(load(identity, may_create), "%s", identity->path);

@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "dfs/log/format.h"
+#include "dfs/state_file.h"
 #include "proto/log.pb-c.h"
 #include "proto/proto.h"
 
@@ -16,6 +17,7 @@ struct tess_log_ledger {
     pthread_mutex_t mutex; /* Guards the rest, and is held while saving. */
     GPtrArray *fences;     /* Of Tess__LogLedger__Fence. */
     GPtrArray *replicas;   /* Of Tess__LogLedger__Replica. */
+    tess_state_file file;
     bool unsaved;
 };
 
@@ -30,8 +32,7 @@ static tess_status save(tess_log_ledger *ledger) {
     tess_buf file = {0};
     tess_put_u32(&file, VERSION);
     tess_message_pack(&message, &file);
-    tess_put_u32(&file, tess_crc32c(0, tess_buf_slice(&file)));
-    tess_status st = tess_disk_replace(ledger->disk, ledger->path, tess_buf_slice(&file));
+    tess_status st = tess_state_file_save(&ledger->file, tess_buf_slice(&file));
     tess_buf_free(&file);
     ledger->unsaved = !tess_ok(st);
     return st;
@@ -43,13 +44,9 @@ static tess_status save_and_unlock(tess_log_ledger *ledger) {
     return st;
 }
 
-static tess_status parse(tess_log_ledger *ledger, tess_slice file) {
-    tess_slice body;
-    uint32_t version, crc;
-    if (!tess_take(&file, file.len - MIN(file.len, sizeof crc), &body) ||
-        !tess_take_u32(&file, &crc) || crc != tess_crc32c(0, body) ||
-        !tess_take_u32(&body, &version))
-        return tess_error(TESS_CORRUPT, "it fails its checksum");
+static tess_status parse(tess_log_ledger *ledger, tess_slice body) {
+    uint32_t version;
+    if (!tess_take_u32(&body, &version)) return tess_error(TESS_CORRUPT, "it is cut short");
     if (version != VERSION)
         return tess_error(TESS_PRECONDITION,
                           "log ledger version %u is newer than this Tessera's %d; upgrade it",
@@ -75,16 +72,14 @@ static tess_status create(tess_log_ledger *ledger, const char *segments_dir) {
     return save(ledger);
 }
 
-static tess_status load(tess_log_ledger *ledger, const char *dir, const char *segments_dir) {
+static tess_status load(tess_log_ledger *ledger, const char *segments_dir) {
     tess_buf file = {0};
-    tess_status st = tess_disk_load(ledger->disk, ledger->path, &file);
+    tess_status st = tess_state_file_load(&ledger->file, &file);
     if (st.code == TESS_NOT_FOUND) {
         tess_status_free(st);
         st = create(ledger, segments_dir);
     } else if (tess_ok(st)) {
         st = parse(ledger, tess_buf_slice(&file));
-        /* A killed process may have renamed the file into place and got no further. */
-        if (tess_ok(st)) st = ledger->disk->sync_dir(ledger->disk, dir);
     }
     tess_buf_free(&file);
     if (st.code != TESS_CORRUPT) return tess_wrap(st, "loading %s", ledger->path);
@@ -102,11 +97,12 @@ tess_status tess_log_ledger_open(tess_disk *disk, const char *node_dir, tess_log
                                 .boot_id = disk->boot_id(disk),
                                 .fences = g_ptr_array_new_with_free_func(tess_message_free),
                                 .replicas = g_ptr_array_new_with_free_func(tess_message_free)};
+    ledger->file = (tess_state_file){.disk = disk, .path = ledger->path};
     if (!ledger->boot_id) ledger->boot_id = tess_random_id(); /* Take any restart for a reboot. */
     pthread_mutex_init(&ledger->mutex, NULL);
     tess_status st;
     TESS_TRY(st, tess_disk_ensure_dir(disk, dir));
-    TESS_TRY(st, load(ledger, dir, segments_dir));
+    TESS_TRY(st, load(ledger, segments_dir));
     TESS_TRY(st, tess_disk_ensure_dir(disk, segments_dir));
     *out = g_steal_pointer(&ledger);
 done:

@@ -6,7 +6,11 @@
 #include "dfs/log/store_internal.h"
 #include "rpc/pipe.h"
 
-enum { APPENDERS_MAX = 32, HEARTBEAT_BUDGET_BYTES = 1024 * 1024 };
+enum { APPENDERS_MAX = 32, HEARTBEAT_BUDGET_BYTES = 1024 * 1024, MEASURE_EVERY_BYTES = 65536 };
+
+/* Appends leave this much of a disk, or a fortieth of a small one, to metadata and to the copies
+ * that sealing makes. Without those no read is served, and nothing can be deleted. */
+#define RESERVE_MAX_BYTES (32 * TESS_MIB)
 
 /* For tables from a 64-bit id to a 64-bit number. */
 typedef struct {
@@ -130,6 +134,16 @@ done:
     return st;
 }
 
+static tess_status check_room(tess_log_store *store, uint64_t offset, size_t bytes) {
+    if (offset && offset / MEASURE_EVERY_BYTES == (offset + bytes) / MEASURE_EVERY_BYTES)
+        return TESS_SUCCESS;
+    tess_disk *disk = store->env->disk;
+    uint64_t total_bytes, free_bytes;
+    tess_status st = disk->space(disk, store->dir, &total_bytes, &free_bytes);
+    if (!tess_ok(st) || free_bytes >= bytes + MIN(total_bytes / 40, RESERVE_MAX_BYTES)) return st;
+    return tess_error(TESS_EXHAUSTED, "its disk is full; remove data, or add a node");
+}
+
 static tess_status append(tess_log_store *store, tess_log_replica *replica,
                           const tess_log_request *request, tess_slice bytes) {
     if (replica->failed || request->place.offset != replica->length)
@@ -140,6 +154,7 @@ static tess_status append(tess_log_store *store, tess_log_replica *replica,
     TESS_TRY(st, tess_log_frame_check_body(&frame,
                                            tess_slice_of(bytes.ptr + TESS_LOG_FRAME_HEADER_BYTES,
                                                          bytes.len - TESS_LOG_FRAME_HEADER_BYTES)));
+    TESS_TRY(st, check_room(store, replica->length, bytes.len));
     if (!replica->file) TESS_TRY(st, open_file(store, replica, request->epoch));
     TESS_TRY(st, write_frame(store, replica, request, bytes));
 done:

@@ -172,7 +172,6 @@ static tess_status remove_segment(tess_log_store *store, uint64_t segment_id) {
     return st;
 }
 
-/* Files go before the ledger is rewritten, so that this works on a full disk. */
 static tess_status remove_dead(tess_log_store *store, sweep *order) {
     tess_disk *disk = store->env->disk;
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);

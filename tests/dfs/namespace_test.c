@@ -219,13 +219,13 @@ static void copy_metadata(cluster *c, const char *to_name) {
     assert_int_equal(status, 0);
 }
 
-/* The last number in the node's identity file, before its checksum. */
+/* The last number in the first copy of the node's identity. */
 static uint64_t saved_commit(cluster *c, int node) {
     g_autofree char *path = g_build_filename(c->nodes[node].dir, "identity", NULL);
     tess_buf bytes = {0};
     uint64_t commit = 0;
     assert_ok(tess_disk_load(c->nodes[node].disk, path, &bytes));
-    assert_true(tess_take_u64(&(tess_slice){bytes.ptr + bytes.len - 12, 8}, &commit));
+    assert_true(tess_take_u64(&(tess_slice){bytes.ptr + 44, 8}, &commit));
     tess_buf_free(&bytes);
     return commit;
 }

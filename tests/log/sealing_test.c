@@ -240,6 +240,24 @@ static void deletion_reaches_a_node_that_was_away(void **state) {
     assert_eventually(rig_count_segments(r, 2) == 0);
 }
 
+static void a_node_restarted_with_a_full_disk_gets_its_log_sealed(void **state) {
+    rig *r = *state;
+    r->settings.replication = 1;
+    rig_script script = five_frames_everywhere(r);
+    test_disk_set_full(r->nodes[0].disk, true);
+    assert_fails(rig_send(&script, 0, 5), TESS_EXHAUSTED, NULL);
+    rig_cut_power(r, 0);
+    rig_stop_master(r); /* The node must record the next one's term, too. */
+    rig_start_master(r);
+    rig_start_node(r, 0);
+    rig_seal(r, script.epoch);
+    assert_int_equal(rig_replay(r, 0, script.epoch), 5);
+
+    rig_cut_power(r, 0);
+    rig_start_node(r, 0);
+    assert_fails(rig_send(&script, 0, 5), TESS_FENCED, "has ended");
+}
+
 static void a_node_that_lost_its_ledger_refuses_to_start(void **state) {
     rig *r = *state;
     r->settings.replication = 1;
@@ -272,6 +290,7 @@ int main(int argc, char **argv) {
         RIG_TEST(a_new_master_still_waits_out_the_lease),
         RIG_TEST(a_restarted_replica_counts_the_lease_from_its_start),
         RIG_TEST(deletion_reaches_a_node_that_was_away),
+        RIG_TEST(a_node_restarted_with_a_full_disk_gets_its_log_sealed),
         RIG_TEST(a_node_that_lost_its_ledger_refuses_to_start),
     };
     if (argc > 1) cmocka_set_test_filter(argv[1]);

@@ -44,7 +44,7 @@ typedef struct {
     GHashTable *names; /* Path to name. */
     GQueue changes;    /* Oldest first. */
     uint64_t boot_id;
-    bool off;
+    bool off, full;
     test_fault fault;
     uint64_t heals, strikes, counts[CALL_KINDS];
 } test_disk;
@@ -163,6 +163,8 @@ static tess_status file_write(tess_file *base, uint64_t offset, tess_slice bytes
     test_file *file = (test_file *)base;
     inode *node = file->node;
     tess_status st = enter_file(file, TEST_DISK_WRITE);
+    if (tess_ok(st) && file->disk->full && offset + bytes.len > node->size)
+        st = tess_errno(ENOSPC, "writing %s", file->path);
     if (!tess_ok(st) || bytes.len == 0) return leave(file->disk, st);
 
     GArray *parts = node->unsynced;
@@ -253,6 +255,7 @@ static void add_change(test_disk *disk, const char *from, const char *to, inode 
 
 static tess_status create(test_disk *disk, const char *path, name *entry) {
     if (entry->node) return tess_errno(EEXIST, "opening %s", path);
+    if (disk->full) return tess_errno(ENOSPC, "opening %s", path);
     g_autofree char *parent = g_path_get_dirname(path);
     int fd = open(parent, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (fd < 0) return tess_errno(errno, "opening %s", path);
@@ -392,6 +395,7 @@ static tess_status disk_space(tess_disk *base, const char *path, uint64_t *total
     tess_disk *real = tess_system_disk();
     tess_status st = enter((test_disk *)base, TEST_DISK_OTHER, path);
     if (tess_ok(st)) st = real->space(real, path, total_bytes, free_bytes);
+    if (((test_disk *)base)->full) *free_bytes = 0;
     return leave((test_disk *)base, st);
 }
 
@@ -447,6 +451,12 @@ void test_disk_power_cut(tess_disk *disk) {
 void test_disk_power_on(tess_disk *disk) {
     test_disk *self = lock(disk);
     self->off = false;
+    pthread_mutex_unlock(&self->mutex);
+}
+
+void test_disk_set_full(tess_disk *disk, bool full) {
+    test_disk *self = lock(disk);
+    self->full = full;
     pthread_mutex_unlock(&self->mutex);
 }
 

@@ -15,6 +15,9 @@ void test_disk_free(tess_disk *disk); /* Loses what is unsynced. Accepts NULL. *
 void test_disk_power_cut(tess_disk *disk);
 void test_disk_power_on(tess_disk *disk);
 
+/* While it is full, no file can be made or grow, and it reports no free space. */
+void test_disk_set_full(tess_disk *disk, bool full);
+
 enum {
     TEST_DISK_OPEN = 1 << 0,
     TEST_DISK_READ = 1 << 1,
