@@ -139,7 +139,9 @@ static void run_in_background(void *arg) {
 }
 
 static void registry_free(tess_log_registry *logs) {
+    tess_canceller_cancel(logs->canceller);
     tess_pool_free(logs->pool);
+    tess_canceller_unref(logs->canceller);
     tess_meta_lock(logs->env->meta);
     tess_meta_unwatch(logs->env->meta, logs);
     tess_meta_unlock(logs->env->meta);
@@ -156,6 +158,7 @@ tess_status tess_log_registry_start(const tess_master_env *env, tess_namespace *
         .env = env,
         .names = names,
         .pool = tess_pool_new("log-orders", CALLS_MAX),
+        .canceller = tess_canceller_new(),
         .entries = g_hash_table_new_full(g_int64_hash, g_int64_equal, entry_free, NULL),
         .references = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
         .sweeps = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL)};

@@ -11,6 +11,7 @@
 
 #include "dfs/log_registry.h"
 #include "proto/log.pb-c.h"
+#include "rpc/service.h"
 
 typedef struct tess_log_sealer tess_log_sealer;
 
@@ -24,6 +25,7 @@ struct tess_log_registry {
     const tess_master_env *env;
     tess_namespace *names;
     tess_pool *pool;
+    tess_canceller *canceller; /* So that a node that hangs does not hold up the master's stop. */
     pthread_t thread;
     bool stopping;
     GHashTable *entries;    /* Epoch to tess_log_entry. */
