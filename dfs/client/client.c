@@ -37,8 +37,37 @@ static void tell_of_hold(tess_dfs *dfs, tess_method method) {
     tess_status_free(tess_master_call(dfs->master, method, &request, TESS_DFS_BRIEF_CALL_MS, NULL));
 }
 
+/* A node's hold lasts as long as the node, so a discard that fails is kept, to be made again. Few
+ * can gather, because no file is begun without the master. */
+static bool discard(tess_dfs *dfs, uint64_t file_id, int64_t timeout_ms) {
+    Tess__Dfs__FileRequest request = TESS__DFS__FILE_REQUEST__INIT;
+    request.file_id = file_id;
+    tess_status st = tess_master_call(dfs->master, TESS_METHOD(dfs__files, "Discard"), &request,
+                                      timeout_ms, NULL);
+    if (tess_ok(st)) return true;
+    tess_status_free(st);
+    pthread_mutex_lock(&dfs->mutex);
+    g_array_append_val(dfs->discards, file_id);
+    pthread_mutex_unlock(&dfs->mutex);
+    return false;
+}
+
+/* Returns 0 if there is none. */
+static uint64_t take_failed_discard(tess_dfs *dfs) {
+    uint64_t file_id = 0;
+    pthread_mutex_lock(&dfs->mutex);
+    if (dfs->discards->len) {
+        file_id = g_array_index(dfs->discards, uint64_t, 0);
+        g_array_remove_index_fast(dfs->discards, 0);
+    }
+    pthread_mutex_unlock(&dfs->mutex);
+    return file_id;
+}
+
 static void renew_hold(void *dfs) {
     tell_of_hold(dfs, TESS_METHOD(dfs__files, "RenewHold"));
+    for (uint64_t file_id; (file_id = take_failed_discard(dfs));)
+        if (!discard(dfs, file_id, TESS_DFS_BRIEF_CALL_MS)) break;
 }
 
 void tess_dfs_keep_hold(tess_dfs *dfs) {
@@ -60,6 +89,7 @@ tess_dfs *tess_dfs_new(const tess_dfs_options *options) {
                                         options->node_dir);
     pthread_mutex_init(&dfs->mutex, NULL);
     dfs->routes = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, route_free);
+    dfs->discards = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     return dfs;
 }
 
@@ -69,15 +99,12 @@ void tess_dfs_free(tess_dfs *dfs) {
         tess_ticker_stop(dfs->renewer);
         tell_of_hold(dfs, TESS_METHOD(dfs__files, "ReleaseHold"));
     }
+    g_array_unref(dfs->discards);
     g_hash_table_unref(dfs->routes);
     g_clear_pointer(&dfs->local, tess_dfs_local_free);
     g_free(dfs);
 }
 
-/* If the master stays away, the file goes when its hold does. */
 void tess_dfs_discard(tess_dfs *dfs, uint64_t file_id) {
-    Tess__Dfs__FileRequest request = TESS__DFS__FILE_REQUEST__INIT;
-    request.file_id = file_id;
-    tess_status_free(tess_master_call(dfs->master, TESS_METHOD(dfs__files, "Discard"), &request,
-                                      dfs->patience_ms / 10, NULL));
+    (void)discard(dfs, file_id, dfs->patience_ms / 10);
 }

@@ -30,6 +30,7 @@ struct tess_dfs {
     pthread_mutex_t mutex; /* Guards the rest. */
     GHashTable *routes;    /* By address. */
     tess_ticker *renewer;  /* From the first write on, for a hold of its own. */
+    GArray *discards;      /* Ids of files given up while the master was away. */
 };
 
 tess_dfs_route *tess_dfs_route_to(tess_dfs *dfs, const char *address);

@@ -123,6 +123,19 @@ static void renewal_keeps_a_hold_and_closing_the_client_ends_it(void **state) {
     assert_false(file_exists(c, id));
 }
 
+static void a_discard_that_the_master_missed_is_made_again(void **state) {
+    cluster *c = *state;
+    tess_dfs *dfs = client_new(c, NOWHERE, 0, 5000);
+    uint64_t id = write_file(dfs, 10);
+    stop_master(c);
+    tess_dfs_discard(dfs, id);
+    start_master(c, "meta");
+    assert_eventually(is_live(c, 0) && is_live(c, 1));
+    /* Each write renews the hold, as a node that lives on would. */
+    assert_eventually((write_file(dfs, 0), pass_time(c, DELETE_DELAY_MS), !file_exists(c, id)));
+    tess_dfs_free(dfs);
+}
+
 static void a_restart_does_not_hand_a_used_file_back_to_its_hold(void **state) {
     cluster *c = *state;
     uint64_t hold = pinned_hold(c);
@@ -380,6 +393,7 @@ int main(void) {
         CLUSTER_TEST(a_pinned_hold_keeps_its_files_until_it_is_released),
         CLUSTER_TEST(a_dead_writer_leaves_nothing_once_its_hold_expires),
         CLUSTER_TEST(renewal_keeps_a_hold_and_closing_the_client_ends_it),
+        CLUSTER_TEST(a_discard_that_the_master_missed_is_made_again),
         CLUSTER_TEST(a_restart_does_not_hand_a_used_file_back_to_its_hold),
         CLUSTER_TEST(a_deletion_reaches_a_node_that_was_away),
         CLUSTER_TEST(unknown_blocks_are_never_deleted),
