@@ -57,10 +57,22 @@ static int remove_walked(const char *path, const struct stat *info, int type, st
     return remove(path);
 }
 
+/* Without -f, not even a file that has appeared during the copy is overwritten. */
+static tess_status give_name(const char *draft, const download *down) {
+    if (!down->force) {
+        if (renameat2(AT_FDCWD, draft, AT_FDCWD, down->target, RENAME_NOREPLACE) == 0)
+            return TESS_SUCCESS;
+        struct stat there; /* Some file systems lack that flag, and only this check is left. */
+        if (lstat(down->target, &there) == 0)
+            return tess_fs_path_error(TESS_EXISTS, down->target, "exists; -f overwrites it");
+    }
+    if (rename(draft, down->target) < 0) return tess_fs_errno(errno, "writing", down->target);
+    return TESS_SUCCESS;
+}
+
 /* Gives the draft its name if `outcome` is a success, and otherwise removes it. */
-static tess_status settle(const char *draft, const char *target, tess_status outcome) {
-    if (tess_ok(outcome) && rename(draft, target) < 0)
-        outcome = tess_fs_errno(errno, "writing", target);
+static tess_status settle(const char *draft, const download *down, tess_status outcome) {
+    if (tess_ok(outcome)) outcome = give_name(draft, down);
     if (!tess_ok(outcome)) nftw(draft, remove_walked, WALK_DESCRIPTORS, FTW_DEPTH | FTW_PHYS);
     return outcome;
 }
@@ -70,8 +82,11 @@ static tess_status get_file(const download *down, const Tess__Dfs__Entry *entry)
     int fd = g_mkstemp_full(draft, O_WRONLY, (int)entry->mode);
     if (fd < 0) return tess_fs_errno(errno, "writing", down->target);
     tess_status st = copy_out(down, entry->file_id, fd);
+    /* Or a power cut could leave neither the old file nor the new. */
+    if (tess_ok(st) && down->force && access(down->target, F_OK) == 0 && fsync(fd) < 0)
+        st = tess_fs_errno(errno, "writing", down->target);
     if (close(fd) < 0) st = tess_first_error(st, tess_fs_errno(errno, "writing", down->target));
-    return settle(draft, down->target, st);
+    return settle(draft, down, st);
 }
 
 static tess_status get_entry(const download *down, const Tess__Dfs__Entry *entry);
@@ -96,7 +111,7 @@ static tess_status get_new_directory(const download *down, const Tess__Dfs__Entr
     g_autofree char *draft = draft_beside(down->target);
     if (!g_mkdtemp_full(draft, (int)entry->mode | S_IRWXU))
         return tess_fs_errno(errno, "writing", down->target);
-    return settle(draft, down->target, get_children(*down, draft));
+    return settle(draft, down, get_children(*down, draft));
 }
 
 static tess_status get_entry(const download *down, const Tess__Dfs__Entry *entry) {

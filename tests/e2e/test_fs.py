@@ -146,6 +146,23 @@ def test_a_killed_put_leaves_nothing_visible(cluster, home):
     assert paths(cluster, home) == []
 
 
+def test_get_spares_a_file_that_appears_while_it_copies(tmp_path):
+    out = tmp_path / "out"
+    out.mkdir()
+    with Cluster(tmp_path / "cluster", nodes=2) as cluster:
+        cluster.run("fs", "put", random_file(tmp_path / "f", 10), "/f")
+        for node in cluster.nodes:
+            node.kill()
+        master = cluster.master.command[cluster.master.command.index("--listen") + 1]
+        command = [TESSERA, "fs", "get", "/f", out, "--cluster", master]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as get:
+            wait_until(lambda: list(out.iterdir()))
+            (out / "f").write_text("mine")
+            cluster.nodes[0].start()
+            assert "-f overwrites" in get.communicate()[1]
+        assert [file.read_text() for file in out.iterdir()] == ["mine"]
+
+
 def test_files_outlive_crashes_and_damage_and_their_space_comes_back(tmp_path):
     file = random_file(tmp_path / "f", 5 * MIB)
     out = tmp_path / "out"
