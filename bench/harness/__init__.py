@@ -1,10 +1,12 @@
 """The benchmark harness.
 
-main                     the command line, and the list of suites
-isolation, processes     the loopback-only namespace, and the servers started in it
-cluster, hbase, tessera  the systems under test, behind one interface
-java, report             the peers' jars and our Java classes; text tables
-ycsb, ycsb_driver        the YCSB suite
+main, options                      the command line, and the list of suites
+isolation, processes               the loopback-only namespace, and the servers started in it
+cluster, tessera, hbase, emulator  the systems under test
+cache, java                        what is downloaded or compiled; the peers' jars
+driver, ycsb_driver, stopwatch     timing a program that makes load, or a whole command
+report                             text tables
+ycsb, bigtable, shell, commands    the suites
 """
 
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What HBase and Tessera have in common, so that a suite treats them alike."""
+"""What the systems under test have in common, so that a suite treats them alike."""
 
 import shutil
 from abc import ABC, abstractmethod
@@ -17,12 +17,16 @@ class Shape:
     memory_mib: int = 1024  # For each node, or region server.
 
 
-class Cluster(ABC):
+def memory_to_cache_mib(rows: int, nodes: int) -> int:
+    """The cache is 40% of this. HBase needs 1.6 KiB of it for a row, and more after updates."""
+    return 1024 + rows * 6 // 1024 // nodes
+
+
+class Service(ABC):
     """Serves inside a `with` block. It creates `directory`, and deletes it afterwards."""
 
-    def __init__(self, directory: Path, shape: Shape) -> None:
+    def __init__(self, directory: Path) -> None:
         self.directory = directory
-        self.shape = shape
         self.servers = Servers(directory)
 
     def __enter__(self) -> Self:
@@ -41,6 +45,12 @@ class Cluster(ABC):
     @abstractmethod
     def _start(self) -> None:
         """Starts the servers, and returns once tables can be created."""
+
+
+class Cluster(Service):
+    def __init__(self, directory: Path, shape: Shape) -> None:
+        super().__init__(directory)
+        self.shape = shape
 
     @abstractmethod
     def create_tables(self, tables: Sequence[str], family: str, splits: Sequence[str]) -> None:

@@ -12,7 +12,6 @@ To use it from a test, call `java.install()`, then run this under `isolation.iso
         hbase.run_client(["org.apache.hadoop.fs.FsShell", "-ls", "/"])
 """
 
-import socket
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.sax.saxutils import escape
@@ -38,11 +37,6 @@ def _write_settings(path: Path, settings: Settings) -> None:
         for name, value in settings.items()
     )
     path.write_text(f"<configuration>\n{properties}</configuration>\n")
-
-
-def _is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class HBase(Cluster):
@@ -90,7 +84,7 @@ class HBase(Cluster):
                 f"datanode{node}",
                 self._java([_DATA_NODE, data], java.busy_options(_DATA_NODE_HEAP_MIB)),
             )
-        self.servers.wait_until("the name node", lambda: _is_listening(_NAME_NODE_PORT))
+        self.servers.wait_until("the name node", lambda: processes.is_listening(_NAME_NODE_PORT))
         # A log that is opened before every data node has joined would have too few replicas.
         for node in range(self.shape.nodes):
             self._wait_for_log(f"datanode{node}", "successfully registered with NN")

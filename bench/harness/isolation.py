@@ -7,14 +7,10 @@ namespace also makes every port free, and keeps the user's settings and credenti
 import os
 import socket
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NoReturn
 
 from . import BenchError
-
-CACHE = Path(
-    os.environ.get("TESSERA_BENCH_CACHE") or Path.home() / ".cache" / "tessera-bench"
-).resolve()
+from .cache import CACHE
 
 _MARK = "TESSERA_BENCH_ISOLATED"
 _INHERITED = ("PATH", "LANG", "TMPDIR", "JAVA_HOME", "PYTHONPATH")

@@ -1,19 +1,13 @@
-"""The peers' jars from Maven Central, our classes in bench/java, and how to start a JVM.
-
-Everything is kept in the cache, under a digest of its sources, so it is made only once.
-"""
+"""The peers' jars from Maven Central, our classes in bench/java, and how to start a JVM."""
 
 import functools
-import hashlib
 import os
 import shutil
-import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import REPOSITORY, BenchError, processes
-from .isolation import CACHE
-from .report import progress
+from .cache import cached
 
 SOURCES = REPOSITORY / "bench" / "java"
 
@@ -50,21 +44,6 @@ def busy_options(heap_mib: int) -> list[str]:
 
 # For a JVM off the measured path: it starts quickly, and takes little from the others.
 IDLE_OPTIONS = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xmx1g")
-
-
-def cached(name: str, sources: Sequence[Path], make: Callable[[Path], object]) -> Path:
-    """Returns the directory that `make` filled for these sources, calling it if there is none."""
-    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
-    directory = CACHE / f"{name}-{digest[:12]}"
-    if not directory.exists():
-        progress(f"preparing {directory}")
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as staging:
-            made = Path(staging) / name
-            made.mkdir()
-            make(made)
-            made.rename(directory)
-    return directory
 
 
 def home() -> Path:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol, TextIO
 
-from . import BenchError, isolation, ycsb
+from . import BenchError, bigtable, commands, isolation, shell, ycsb
 
 
 class Suite(Protocol):
@@ -25,7 +25,12 @@ class Suite(Protocol):
         """Prints each result to `out` as it arrives, and returns them all in a form for JSON."""
 
 
-SUITES: dict[str, Suite] = {"ycsb": ycsb}
+SUITES: dict[str, Suite] = {
+    "ycsb": ycsb,
+    "bigtable": bigtable,
+    "shell": shell,
+    "commands": commands,
+}
 
 
 def parse(arguments: Sequence[str]) -> dict[str, argparse.Namespace]:
@@ -39,11 +44,11 @@ def parse(arguments: Sequence[str]) -> dict[str, argparse.Namespace]:
         description="Benchmarks Tessera beside its peers. Runs every suite unless one is named.",
         epilog="example: bench/run ycsb --nodes 3 --durability flush --quick",
     )
-    commands = parser.add_subparsers(dest="suite", title="suites")
+    subparsers = parser.add_subparsers(dest="suite", title="suites")
     for name, suite in SUITES.items():
         summary = (suite.__doc__ or "").partition("\n")[0]
         suite.add_options(
-            commands.add_parser(name, parents=[common], help=summary, description=summary)
+            subparsers.add_parser(name, parents=[common], help=summary, description=summary)
         )
 
     def options(words: Sequence[str]) -> argparse.Namespace:

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -28,6 +29,11 @@ def run(what: str, command: Sequence[str], script: str = "") -> str:
     if done.returncode != 0:
         raise BenchError(f"{what} failed:\n{last_lines(done.stdout + done.stderr)}")
     return done.stdout
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def _process_tree(roots: Iterable[int]) -> dict[int, list[str]]:
@@ -96,16 +102,22 @@ class Servers:
                 )
 
     def wait_until(self, what: str, condition: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + _START_LIMIT_SECONDS
+        start = time.monotonic()
         while not condition():
             self.check_alive()
-            if time.monotonic() > deadline:
+            waited = time.monotonic() - start
+            if waited > _START_LIMIT_SECONDS:
                 raise BenchError(f"waited {_START_LIMIT_SECONDS} s for {what}")
-            time.sleep(0.1)
+            time.sleep(min(0.1, 0.001 + waited / 50))  # Prompt enough to time a start by.
 
     def cpu_seconds(self) -> float:
         self.check_alive()  # A figure from a cluster that has lost a server would mislead.
         return cpu_seconds(process.pid for process in self._processes.values())
+
+    def resident_bytes(self) -> int:
+        self.check_alive()
+        tree = _process_tree(process.pid for process in self._processes.values())
+        return sum(int(fields[21]) for fields in tree.values()) * os.sysconf("SC_PAGE_SIZE")
 
     def kill(self) -> None:
         """Ends them and their children at once: their data is about to be deleted anyway."""

@@ -1,5 +1,7 @@
 """Tessera from build/, as `tessera start` runs it: embedded for one node, else a process each."""
 
+import codecs
+import re
 from collections.abc import Sequence
 
 from . import REPOSITORY, BenchError, processes
@@ -16,13 +18,35 @@ def require_build() -> None:
             raise BenchError(f"{product} is missing; run scripts/build")
 
 
+Cell = tuple[bytes, bytes, bytes]  # Row, column and value.
+
+_PRINTED_CELL = re.compile(r"^ (.*?) column=(.*?), timestamp=\S+, value=(.*)$", re.MULTILINE)
+
+
+def _unescape(text: str) -> bytes:
+    return (codecs.decode(text, "unicode_escape") if "\\" in text else text).encode("latin-1")
+
+
+def printed_cells(output: str) -> list[Cell]:
+    """The cells in the output of the shell's `scan`."""
+    found = _PRINTED_CELL.findall(output)
+    return [(_unescape(row), _unescape(column), _unescape(value)) for row, column, value in found]
+
+
+def printed_row_counts(output: str) -> list[int]:
+    return [int(n) for n in re.findall(r"^(\d+) row\(s\)$", output, re.MULTILINE)]
+
+
 class Tessera(Cluster):
     address = "127.0.0.1:18086"
 
+    def command(self, *words: str, script: str = "") -> str:
+        """Runs `tessera WORDS...` against the cluster, and returns its output."""
+        command = [str(PROGRAM), *words, "--cluster", self.address]
+        return processes.run(f"tessera {words[0]}", command, script)
+
     def shell(self, script: str) -> str:
-        """Runs a script in `tessera shell`, and returns its output."""
-        command = [str(PROGRAM), "shell", "-n", "--cluster", self.address]
-        return processes.run("tessera shell", command, script)
+        return self.command("shell", "-n", script=script)
 
     def create_tables(self, tables: Sequence[str], family: str, splits: Sequence[str]) -> None:
         keys = ", ".join(f"'{key}'" for key in splits)

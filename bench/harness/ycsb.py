@@ -18,10 +18,12 @@ from statistics import mean
 from typing import TextIO
 
 from . import BenchError, java, processes, tessera
-from .cluster import Cluster, Shape
+from .cluster import Cluster, Shape, memory_to_cache_mib
+from .driver import TITLES, Measurement, Sample
 from .hbase import HBase
+from .options import positive
 from .report import Table, progress
-from .ycsb_driver import Driver, Properties, Sample, build_jni
+from .ycsb_driver import Properties, YcsbDriver, build_jni
 
 SYSTEMS: dict[str, Callable[[Path, Shape], Cluster]] = {"tessera": tessera.Tessera, "hbase": HBase}
 
@@ -62,20 +64,8 @@ class Result:
     system: str
     shape: Shape
     workload: str
-    operations: int
-    per_second: float
-    p50_us: float
-    p99_us: float
-    server_cpu_us: float  # For each operation, as is the driver's.
-    driver_cpu_us: float
-    other_cores: float  # What else the machine was doing. A run counts only if this is near zero.
+    measured: Measurement
     warmed: bool  # False if throughput was still rising when the warm-up ran out of time.
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
-    return int(text)
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -90,11 +80,11 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         default=["A", "C"],
         help="default A C; the load always comes first",
     )
-    add("--rows", type=_positive, help="default 1000000; quick 100000")
-    add("--threads", type=_positive, default=64, help="default 64")
-    add("--seconds", type=_positive, help="measured for each workload: default 60; quick 10")
-    add("--warmup", type=_positive, help="longest warm-up, in seconds: default 60; quick 10")
-    add("--memory", type=_positive, help="MiB for each node; by default the cache holds the rows")
+    add("--rows", type=positive, help="default 1000000; quick 100000")
+    add("--threads", type=positive, default=64, help="default 64")
+    add("--seconds", type=positive, help="measured for each workload: default 60; quick 10")
+    add("--warmup", type=positive, help="longest warm-up, in seconds: default 60; quick 10")
+    add("--memory", type=positive, help="MiB for each node; by default the cache holds the rows")
 
 
 def prepare(options: argparse.Namespace) -> None:
@@ -112,11 +102,6 @@ def _plan(options: argparse.Namespace) -> Plan:
         warmup_seconds=options.warmup or (10 if options.quick else 60),
         workloads=[name for name in WORKLOADS if name in options.workloads],
     )
-
-
-def _memory_mib(rows: int, nodes: int) -> int:
-    """The cache is 40% of this. HBase needs 1.6 KiB of it for a row, and more after updates."""
-    return 1024 + rows * 6 // 1024 // nodes
 
 
 def _properties(plan: Plan, workload: Properties) -> Properties:
@@ -140,7 +125,7 @@ def _has_stopped_rising(rates: Sequence[float]) -> bool:
     return len(rates) >= 2 * n and mean(rates[-n:]) < 1.03 * mean(rates[-2 * n : -n])
 
 
-def _warm_up(driver: Driver, name: str, limit_seconds: int) -> bool:
+def _warm_up(driver: YcsbDriver, name: str, limit_seconds: int) -> bool:
     """A cold JVM's throughput is flat too, so this also waits for the compilers to go quiet."""
     rates: list[float] = []
     warmed = False
@@ -153,27 +138,10 @@ def _warm_up(driver: Driver, name: str, limit_seconds: int) -> bool:
     return warmed
 
 
-def _measure(system: str, cluster: Cluster, driver: Driver, plan: Plan) -> Iterator[Result]:
+def _measure(system: str, cluster: Cluster, driver: YcsbDriver, plan: Plan) -> Iterator[Result]:
     def timed(workload: str, warmed: bool, work: Callable[[], Sample]) -> Result:
-        clocks = (cluster.servers.cpu_seconds, driver.cpu_seconds, processes.machine_cpu_seconds)
-        before = [clock() for clock in clocks]
-        sample = work()
-        server_cpu, driver_cpu, all_cpu = (c() - b for c, b in zip(clocks, before, strict=True))
-        if sample.operations == 0:
-            raise BenchError(f"{system} completed no operation of workload {workload}")
-        return Result(
-            system=system,
-            shape=cluster.shape,
-            workload=workload,
-            operations=sample.operations,
-            per_second=sample.per_second,
-            p50_us=sample.p50_us,
-            p99_us=sample.p99_us,
-            server_cpu_us=server_cpu * 1e6 / sample.operations,
-            driver_cpu_us=driver_cpu * 1e6 / sample.operations,
-            other_cores=max(0, all_cpu - server_cpu - driver_cpu) / sample.seconds,
-            warmed=warmed,
-        )
+        measured = driver.measure(f"workload {workload} on {system}", work)
+        return Result(system, cluster.shape, workload, measured, warmed)
 
     def load() -> Sample:
         driver.start(_properties(plan, {"dotransactions": "false"}))
@@ -201,7 +169,7 @@ def _measure(system: str, cluster: Cluster, driver: Driver, plan: Plan) -> Itera
 
 def _run_system(system: str, shape: Shape, plan: Plan, scratch: Path) -> Iterator[Result]:
     progress(f"starting {system}: {shape.nodes} x {shape.memory_mib} MiB, {shape.durability}")
-    with SYSTEMS[system](scratch / system, shape) as cluster, Driver(cluster) as driver:
+    with SYSTEMS[system](scratch / system, shape) as cluster, YcsbDriver(cluster) as driver:
         cluster.create_tables([_TABLE, _SCRATCH_TABLE], _FAMILY, _SPLITS)
         progress(f"{system} is up")
         yield from _measure(system, cluster, driver, plan)
@@ -210,23 +178,17 @@ def _run_system(system: str, shape: Shape, plan: Plan, scratch: Path) -> Iterato
 def _ratio(result: Result, results: Sequence[Result]) -> float | None:
     """Tessera's throughput over HBase's in the same case as `result`, once both are known."""
     case = (result.shape, result.workload)
-    rates = {r.system: r.per_second for r in results if (r.shape, r.workload) == case}
+    rates = {r.system: r.measured.per_second for r in results if (r.shape, r.workload) == case}
     return rates["tessera"] / rates["hbase"] if len(rates) == len(SYSTEMS) else None
 
 
-_TITLES = (
-    *("nodes", "durability", "workload", "system", "ops/s", "p50 ms", "p99 ms"),
-    *("server us/op", "driver us/op", "other cores", "warmed", "tessera/hbase"),
-)
+_TITLES = ("nodes", "durability", "workload", "system", *TITLES, "warmed", "tessera/hbase")
 
 
 def _row(result: Result, ratio: float | None) -> Sequence[object]:
     return (
         *(result.shape.nodes, result.shape.durability, result.workload, result.system),
-        f"{result.per_second:,.0f}",
-        *(f"{us / 1e3:.2f}" for us in (result.p50_us, result.p99_us)),
-        *(f"{us:.1f}" for us in (result.server_cpu_us, result.driver_cpu_us)),
-        f"{result.other_cores:.2f}",
+        *result.measured.cells(),
         "yes" if result.warmed else "no",
         f"{ratio:.2f}x" if ratio else "",
     )
@@ -243,7 +205,7 @@ def run(options: argparse.Namespace, scratch: Path, out: TextIO) -> object:
     results: list[Result] = []
     cases = itertools.product(options.nodes, options.durability, options.systems)
     for nodes, durability, system in cases:
-        shape = Shape(nodes, durability, options.memory or _memory_mib(plan.rows, nodes))
+        shape = Shape(nodes, durability, options.memory or memory_to_cache_mib(plan.rows, nodes))
         for result in _run_system(system, shape, plan, scratch):
             results.append(result)
             table.add(_row(result, _ratio(result, results)))

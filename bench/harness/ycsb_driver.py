@@ -1,34 +1,18 @@
 """Our end of Driver.java: one JVM that runs YCSB's workloads against one cluster."""
 
 import functools
-import json
-import subprocess
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
-from . import REPOSITORY, BenchError, java, processes, tessera
+from . import REPOSITORY, java, processes, tessera
+from .cache import cached
 from .cluster import Cluster
+from .driver import Driver, Sample
 from .hbase import HBase
 
 Properties = Mapping[str, object]
 
 _HEAP_MIB = 1024
-
-
-@dataclass(frozen=True)
-class Sample:
-    """What the driver did since its previous reply."""
-
-    operations: int
-    seconds: float
-    p50_us: float
-    p99_us: float
-
-    @property
-    def per_second(self) -> float:
-        return self.operations / self.seconds
 
 
 @functools.cache
@@ -43,7 +27,7 @@ def build_jni() -> Path:
         *(f"-I{header.parent}", "-isystem", str(jdk), "-isystem", str(jdk / "linux")),
         *(str(source), f"-L{tessera.BUILD}", "-ltessera"),
     ]
-    directory = java.cached(
+    directory = cached(
         "jni",
         [source, header],
         lambda out: processes.run("compiling the JNI layer", [*compiler, "-o", str(out / name)]),
@@ -60,51 +44,17 @@ def _command(cluster: Cluster) -> list[str]:
     return ["env", f"LD_LIBRARY_PATH={tessera.BUILD}", *command]
 
 
-class Driver:
-    """Runs inside a `with` block. Once any operation has failed, every call raises BenchError."""
-
+class YcsbDriver(Driver):
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._log = cluster.directory / "driver.log"
-        with self._log.open("wb") as log:
-            self._process = subprocess.Popen(
-                _command(cluster),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                cwd=cluster.directory,
-                bufsize=0,
-            )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        with self._process:
-            self._process.kill()
+        super().__init__(cluster, _command(cluster))
 
     def start(self, properties: Properties) -> None:
         """Starts the threads of a workload, given as YCSB's properties."""
-        self._ask("start", *(f"{name}={value}" for name, value in properties.items()))
+        self.ask("start", *(f"{name}={value}" for name, value in properties.items()))
 
     def watch(self, seconds: float) -> Sample:
         """Waits that long, or until a load is complete. The workload goes on afterwards."""
-        return self._ask("watch", str(round(seconds * 1000)))
+        return self.ask("watch", round(seconds * 1000))
 
     def stop(self) -> None:
-        self._ask("stop")
-
-    def cpu_seconds(self) -> float:
-        return processes.cpu_seconds([self._process.pid])
-
-    def _ask(self, *words: str) -> Sample:
-        requests, replies = self._process.stdin, self._process.stdout
-        assert requests is not None
-        assert replies is not None
-        try:
-            requests.write(" ".join(words).encode() + b"\n")
-            return Sample(**json.loads(replies.readline()))
-        except (BrokenPipeError, json.JSONDecodeError):
-            self._cluster.servers.check_alive()  # A dead server is the better explanation.
-            log = self._log.read_text(errors="replace")
-            raise BenchError(f"the YCSB driver failed:\n{processes.last_lines(log)}") from None
+        self.ask("stop")

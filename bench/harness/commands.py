@@ -1,0 +1,134 @@
+"""Start-up, idle memory, `import`, `job run wordcount` and `fs`, on one node.
+
+The inputs are a dictionary's text and the IEEE's list of vendors, from Debian's dict-gcide and
+ieee-data. Every table and file that a command makes is compared in full with what Python derives
+from the input. Durability is the default, fsync.
+"""
+
+import argparse
+import csv
+import filecmp
+import gzip
+import random
+import time
+from collections import Counter
+from pathlib import Path
+from statistics import median
+from typing import TextIO
+
+from . import BenchError, tessera
+from .cluster import Shape
+from .stopwatch import Stopwatch, expect
+from .tessera import Cell, Tessera, printed_cells
+
+_BOOK = Path("/usr/share/dictd/gcide.dict.dz")
+_VENDORS = Path("/usr/share/ieee-data/oui.csv")
+_VENDOR_KEY = "Assignment"
+_SHAPE = Shape(durability="fsync")
+_MIB = 1 << 20
+_STARTS = 5
+_IDLE_SECONDS = 2
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    """The inputs are fixed."""
+
+
+def prepare(options: argparse.Namespace) -> None:
+    tessera.require_build()
+    for path, package in ((_BOOK, "dict-gcide"), (_VENDORS, "ieee-data")):
+        if not path.exists():
+            raise BenchError(f"{path} is missing; install the package {package}")
+
+
+def _scan(cluster: Tessera, table: str) -> list[Cell]:
+    return printed_cells(cluster.shell(f"scan '{table}'\n"))
+
+
+def _first_write_seconds(directory: Path) -> float:
+    """From launching a server on an empty directory until a shell has made a table and a row."""
+    start = time.perf_counter()
+    with Tessera(directory, _SHAPE) as cluster:
+        cluster.shell("create 't', 'f'\nput 't', 'r', 'f:q', 'v'\n")
+        seconds = time.perf_counter() - start
+        expect("the first write", _scan(cluster, "t"), [(b"r", b"f:q", b"v")])
+    return seconds
+
+
+def _time_vendors(cluster: Tessera, stopwatch: Stopwatch) -> None:
+    with _VENDORS.open(newline="", encoding="utf-8") as file:
+        records = list(csv.DictReader(file))
+    latest = {
+        (record[_VENDOR_KEY].encode(), f"d:{name}".encode()): value.encode()
+        for record in records
+        for name, value in record.items()
+        if value and name != _VENDOR_KEY
+    }
+    cells = sorted((*place, value) for place, value in latest.items())
+    stopwatch.time(
+        "import oui.csv",
+        (len(records), "records"),
+        lambda: cluster.command("import", "vendors", str(_VENDORS), "--key", _VENDOR_KEY),
+        lambda _: expect("import", _scan(cluster, "vendors"), cells),
+    )
+
+
+def _time_book(cluster: Tessera, stopwatch: Stopwatch, limit_bytes: int) -> None:
+    with gzip.open(_BOOK) as file:
+        text = file.read(limit_bytes)
+    path = cluster.directory / "book.txt"
+    path.write_bytes(text)
+    lines = text.removesuffix(b"\n").split(b"\n")
+    stopwatch.time(
+        "import gcide",
+        (len(lines), "lines"),
+        lambda: cluster.command("import", "book", str(path), "--format", "lines"),
+        lambda _: expect("import", [value for _, _, value in _scan(cluster, "book")], lines),
+    )
+    counts = sorted((word, b"d:count", b"%d" % n) for word, n in Counter(text.split()).items())
+    job = ("job", "run", "wordcount", "--input", "table:book", "--output", "table:words")
+    stopwatch.time(
+        "wordcount",
+        (len(lines), "lines"),
+        lambda: cluster.command(*job),
+        lambda _: expect("wordcount", _scan(cluster, "words"), counts),
+    )
+
+
+def _time_file(cluster: Tessera, stopwatch: Stopwatch, size_mib: int) -> None:
+    original, copy = cluster.directory / "original", cluster.directory / "copy"
+    chance = random.Random(0)
+    with original.open("wb") as file:
+        file.writelines(chance.randbytes(_MIB) for _ in range(size_mib))
+    stopwatch.time(
+        "fs put",
+        (size_mib, "MiB"),
+        lambda: cluster.command("fs", "put", str(original), "/file"),
+        lambda _: expect("fs put", cluster.command("fs", "ls", "-C", "/file"), "/file\n"),
+    )
+    stopwatch.time(
+        "fs get",
+        (size_mib, "MiB"),
+        lambda: cluster.command("fs", "get", "/file", str(copy)),
+        lambda _: expect("fs get", filecmp.cmp(original, copy, shallow=False), True),
+    )
+
+
+def run(options: argparse.Namespace, scratch: Path, out: TextIO) -> object:
+    directory = scratch / "tessera"
+    print(f"Commands: one node, {_SHAPE.memory_mib} MiB, durability={_SHAPE.durability}", file=out)
+    first_write_seconds = median(_first_write_seconds(directory) for _ in range(_STARTS))
+    print(f"start to first write: {first_write_seconds * 1e3:,.0f} ms", file=out)
+    with Tessera(directory, _SHAPE) as cluster:
+        time.sleep(_IDLE_SECONDS)
+        idle_mib = cluster.servers.resident_bytes() / _MIB
+        print(f"idle memory: {idle_mib:.1f} MiB resident", file=out)
+        stopwatch = Stopwatch(cluster, out)
+        _time_vendors(cluster, stopwatch)
+        _time_book(cluster, stopwatch, limit_bytes=2 * _MIB if options.quick else -1)
+        _time_file(cluster, stopwatch, size_mib=16 if options.quick else 512)
+    return {
+        "first_write_seconds": first_write_seconds,
+        "idle_resident_mib": idle_mib,
+        "results": stopwatch.results(),
+    }
