@@ -29,9 +29,14 @@ GArray *tess_region_family_files(const tess_region *region, uint32_t family_id) 
 
 tess_run tess_region_pick_files(const tess_region *region, const GArray *indexes) {
     g_autofree uint64_t *sizes = g_new(uint64_t, indexes->len);
-    for (guint i = 0; i < indexes->len; i++)
-        sizes[i] = region->content->files[g_array_index(indexes, guint, i)]->size;
-    return tess_pick_compaction(sizes, indexes->len);
+    g_autofree tess_row_counts *rows = g_new(tess_row_counts, indexes->len);
+    for (guint i = 0; i < indexes->len; i++) {
+        guint index = g_array_index(indexes, guint, i);
+        sizes[i] = region->content->files[index]->size;
+        rows[i] = tess_sstable_rows(region->tables->pdata[index]);
+    }
+    tess_run run = tess_pick_compaction(sizes, indexes->len);
+    return run.count ? run : tess_pick_purge(rows, indexes->len);
 }
 
 /* Under the region's lock, after its files have changed. */

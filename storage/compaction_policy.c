@@ -48,3 +48,18 @@ tess_run tess_pick_compaction(const uint64_t *size_bytes, size_t n) {
         run = cheapest_run(size_bytes, n, &demands[i]);
     return run;
 }
+
+/* Deletes go only in a merge that starts at the oldest file. One is due once it would read no more
+ * than a few rows for each that is deleted, so its cost is in proportion to the deletes. */
+tess_run tess_pick_purge(const tess_row_counts *rows, size_t n) {
+    enum { DELETED_MIN = 10000, READ_PER_DELETED_MAX = 4 };
+    tess_run run = {0, 0};
+    uint64_t all = 0, deleted = 0;
+    for (size_t i = 0; i < MIN(n, INPUTS_MAX); i++) {
+        all += rows[i].all;
+        deleted += rows[i].deleted;
+        if (rows[i].deleted && deleted >= DELETED_MIN && deleted >= all / READ_PER_DELETED_MAX)
+            run.count = i + 1;
+    }
+    return run;
+}

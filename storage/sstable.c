@@ -36,7 +36,9 @@ static bool parse_summary(tess_sstable *table) {
     table->root = tess_block_bytes(table->summary);
     if (!tess_take_u8(&table->root, &flags)) return false;
     table->deletes_versions = flags & TESS_SSTABLE_DELETES_VERSIONS;
-    return tess_take_bytes(&table->root, &table->range.start) &&
+    return tess_take_varint(&table->root, &table->rows.all) &&
+           tess_take_varint(&table->root, &table->rows.deleted) &&
+           tess_take_bytes(&table->root, &table->range.start) &&
            tess_take_bytes(&table->root, &table->range.end) && table->range.end.len;
 }
 
@@ -96,4 +98,8 @@ void tess_sstable_unref(tess_sstable *table) {
 
 tess_range tess_sstable_range(const tess_sstable *table) {
     return table->range;
+}
+
+tess_row_counts tess_sstable_rows(const tess_sstable *table) {
+    return table->rows;
 }

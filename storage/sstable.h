@@ -20,6 +20,12 @@ TESS_CHECKED tess_status tess_sstable_open(tess_source *source, uint64_t file_id
 tess_sstable *tess_sstable_ref(tess_sstable *table);
 void tess_sstable_unref(tess_sstable *table);             /* Accepts NULL. */
 tess_range tess_sstable_range(const tess_sstable *table); /* The tightest that holds its rows. */
+
+typedef struct {
+    uint64_t all, deleted; /* A deleted row has deletes in the file, and no cell. */
+} tess_row_counts;
+tess_row_counts tess_sstable_rows(const tess_sstable *table);
+
 /* Sets `row` to a key about part/parts of the way through the file's bytes that are `within`. The
  * answer never falls as `part` rises. It is empty, for every part, if the index has no key there.
  */

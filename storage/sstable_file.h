@@ -20,6 +20,7 @@ struct tess_sstable {
     tess_block *summary; /* Holds `range` and `root`. */
     uint64_t summary_offset;
     tess_range range;
+    tess_row_counts rows;
     tess_slice root; /* The index of the partitions. */
     bool deletes_versions;
 };

@@ -21,6 +21,8 @@ struct tess_sstable_writer {
     tess_buf hashes; /* Of the rows that start in this partition. */
     tess_buf first_row;
     uint8_t flags;
+    tess_row_counts rows;
+    bool row_has_cell;
 
     tess_buf plain;  /* The block being stored. */
     tess_buf handle; /* Where the last one went, as an index's value. */
@@ -132,6 +134,19 @@ static bool is_block_full(const tess_block_builder *data, bool is_new_row, size_
            (data->bytes.len >= (is_new_row ? target : 2 * target) || value_bytes >= 2 * target);
 }
 
+static void count_entry(tess_sstable_writer *writer, tess_key_kind kind, bool is_new_row) {
+    if (is_new_row) {
+        writer->rows.all++;
+        writer->rows.deleted++;
+        writer->row_has_cell = false;
+    }
+    if (kind == TESS_KEY_CELL && !writer->row_has_cell) {
+        writer->rows.deleted--;
+        writer->row_has_cell = true;
+    }
+    if (kind == TESS_KEY_DELETE_VERSIONS) writer->flags |= TESS_SSTABLE_DELETES_VERSIONS;
+}
+
 tess_status tess_sstable_add(tess_sstable_writer *writer, tess_slice row, const tess_entry *entry) {
     int order = tess_compare(row, tess_buf_slice(&writer->data.row));
     bool is_new_row = order > 0;
@@ -148,7 +163,7 @@ tess_status tess_sstable_add(tess_sstable_writer *writer, tess_slice row, const 
         tess_put(&writer->hashes, tess_slice_of(&hash, sizeof hash));
         if (writer->first_row.len == 0) tess_put(&writer->first_row, row);
     }
-    if (entry->key.kind == TESS_KEY_DELETE_VERSIONS) writer->flags |= TESS_SSTABLE_DELETES_VERSIONS;
+    count_entry(writer, entry->key.kind, is_new_row);
     tess_block_add(&writer->data, row, entry);
     return TESS_SUCCESS;
 }
@@ -168,6 +183,8 @@ static tess_extent store_summary(tess_sstable_writer *writer) {
     /* A file with no rows gets the empty range from "\0" to "\0". */
     const tess_buf *start = writer->first_row.len ? &writer->first_row : end;
     tess_put_u8(&writer->plain, writer->flags);
+    tess_put_varint(&writer->plain, writer->rows.all);
+    tess_put_varint(&writer->plain, writer->rows.deleted);
     tess_put_bytes(&writer->plain, tess_buf_slice(start));
     tess_put_bytes(&writer->plain, tess_buf_slice(end));
     tess_block_finish(&writer->root, &writer->plain);

@@ -211,6 +211,34 @@ static void the_longest_keys_work(void **state) {
     stack_free(stack);
 }
 
+static size_t files_to_purge(const layer_stack *stack) {
+    tess_row_counts rows[4];
+    for (size_t i = 0; i < stack->files->len; i++)
+        rows[i] = tess_sstable_rows(stack_file_at(stack, i)->table);
+    return tess_pick_purge(rows, stack->files->len).count;
+}
+
+static void many_deleted_rows_call_for_a_merge_but_rewritten_ones_do_not(void **state) {
+    layer_stack *stack = stack_new(1, NULL, 0);
+    enum { ROWS = 20000 };
+    char name[NAME_BYTES];
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < ROWS; i++) {
+            stack_delete_family(stack, numbered(name, i));
+            stack_put(stack, name, "q", 1, "v");
+        }
+        stack_flush(stack);
+    }
+    assert_int_equal(files_to_purge(stack), 0);
+    for (int i = 1; i < ROWS; i++) stack_delete_family(stack, numbered(name, i));
+    stack_flush(stack);
+    assert_int_equal(files_to_purge(stack), 3);
+    stack_compact_all(stack, 1);
+    assert_int_equal(tess_sstable_rows(stack_file_at(stack, 0)->table).all, 1);
+    assert_int_equal(files_to_purge(stack), 0);
+    stack_free(stack);
+}
+
 /* Each column sorts by the priority that a generator starting at 0 would give its node. */
 static void no_order_of_columns_unbalances_a_row(void **state) {
     layer_stack *stack = stack_new(1, NULL, 0);
@@ -237,6 +265,7 @@ int main(void) {
         cmocka_unit_test(a_long_stretch_of_deleted_rows_is_left_to_another_thread),
         cmocka_unit_test(families_that_a_seek_passes_are_not_read),
         cmocka_unit_test(files_that_a_scan_has_not_reached_are_not_read),
+        cmocka_unit_test(many_deleted_rows_call_for_a_merge_but_rewritten_ones_do_not),
         cmocka_unit_test(the_longest_keys_work),
         cmocka_unit_test(no_order_of_columns_unbalances_a_row),
     };

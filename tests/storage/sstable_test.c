@@ -94,15 +94,15 @@ static void the_bytes_of_a_file_do_not_change(void **state) {
                                   "0000000000000010000000000000000100000000000000000000000000000020"
                                   "0000000008000080000000004000000000002044000000008140000003626f62"
                                   "030002003c00000000000000000000000001000000400000005d000000013acb"
-                                  "e02a0003616e6e04626f620003626f620300023c660000000000000000000000"
-                                  "0001000000230000000186c00a742c00000000000000010000007228d38f5465"
-                                  "73735353540a");
+                                  "e02a00020003616e6e04626f620003626f620300023c66000000000000000000"
+                                  "000000010000002500000001066b95672e0000000000000001000000128030ed"
+                                  "546573735353540a");
     memory_file_unref(file);
 }
 
 /* As if a faulty writer had made the block: the checksum is right, so only the lengths guard. */
 static void a_malformed_block_is_never_read_out_of_bounds(void **state) {
-    static const size_t block_ends[] = {60, 162, 206};
+    static const size_t block_ends[] = {60, 162, 208};
     memory_file *file = write_example();
     uint8_t *bytes = file->bytes.ptr;
     size_t refused = 0;
