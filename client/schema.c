@@ -45,6 +45,7 @@ tess_status tess_family_to_pb(tess_arena *arena, const tessera_family *family, T
     pb->name = (char *)family->name;
     pb->codec = (Tess__Codec)family->codec;
     pb->aggregate = (Tess__Aggregate)family->aggregate;
+    pb->declared_type = tess_to_pb(tess_from_public(family->declared_type));
     return tess_wrap(rule_to_pb(arena, &family->rule, 1, &pb->rule), "family %s", family->name);
 }
 
@@ -73,7 +74,8 @@ tessera_schema tess_schema_from_pb(tess_arena *arena, const Tess__Table *table) 
     for (size_t i = 0; i < table->n_families; i++) {
         const Tess__Family *pb = table->families[i];
         families[i] = (tessera_family){pb->name, rule_from_pb(arena, pb->rule),
-                                       (tessera_codec)pb->codec, (tessera_aggregate)pb->aggregate};
+                                       (tessera_codec)pb->codec, (tessera_aggregate)pb->aggregate,
+                                       tess_to_public(tess_from_pb(pb->declared_type))};
     }
     return (tessera_schema){.name = table->name,
                             .families = families,

@@ -328,6 +328,7 @@ typedef struct {
     tessera_rule rule;
     tessera_codec codec;
     tessera_aggregate aggregate; /* Fixed when the family is made. */
+    tessera_bytes declared_type; /* A Bigtable client's `value_type`: kept, and not enforced. */
 } tessera_family;
 
 typedef struct {

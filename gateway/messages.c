@@ -95,6 +95,11 @@ static void *allocate(void *context, size_t bytes) {
 
 static void leave_to_arena(void *context, void *memory) {}
 
+tess_slice tess_api_pack(tess_arena *arena, const void *message) {
+    uint8_t *bytes = tess_arena_alloc(arena, protobuf_c_message_get_packed_size(message));
+    return (tess_slice){bytes, protobuf_c_message_pack(message, bytes)};
+}
+
 tess_status tess_api_unpack(tess_arena *arena, const ProtobufCMessageDescriptor *type,
                             tess_slice bytes, void **out) {
     tess_status st = check_shape(type, bytes, 1);

@@ -24,6 +24,7 @@ void *tess_api_list(tess_arena *arena, size_t count); /* For a repeated field of
 char *tess_api_text(tess_arena *arena, const char *fmt, ...) TESS_PRINTF(2);
 Google__Protobuf__Duration *tess_api_duration(tess_arena *arena, int64_t us);
 
+tess_slice tess_api_pack(tess_arena *arena, const void *message);
 /* Unpacks bytes from outside, in bounded stack and memory, or fails with TESS_INVALID. */
 TESS_CHECKED tess_status tess_api_unpack(tess_arena *arena, const ProtobufCMessageDescriptor *type,
                                          tess_slice bytes, void **out);

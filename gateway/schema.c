@@ -3,6 +3,7 @@
 #include <glib.h>
 
 #include "base/text.h"
+#include "client/embed.h"
 
 enum { RULE_MAX_BYTES = 500, AGE_MIN_US = 1000, NANOS_MAX = 999999999 };
 #define AGE_MAX_SECONDS INT64_C(315576000000) /* The most that a Duration may hold. */
@@ -63,9 +64,6 @@ static bool is_big_endian_int64(const value_type *type) {
 }
 
 static tess_status aggregate_from_api(const value_type *type, tessera_aggregate *out) {
-    if (type->kind_case == TYPE(_NOT_SET) && type->base.n_unknown_fields == 0) return TESS_SUCCESS;
-    if (type->kind_case != TYPE(AGGREGATE_TYPE))
-        return tess_error(TESS_INVALID, "a family's value_type must be an aggregate");
     switch (type->aggregate_type->aggregator_case) {
     case AGGREGATOR(SUM): *out = TESSERA_SUM; break;
     case AGGREGATOR(MIN): *out = TESSERA_MIN; break;
@@ -87,7 +85,11 @@ tess_status tess_family_from_api(tess_arena *arena, const char *name,
         TESS_TRY(st, tess_api_check_size("a GC rule", family->gc_rule, RULE_MAX_BYTES));
         TESS_TRY(st, rule_from_api(arena, family->gc_rule, &out->rule));
     }
-    if (family->value_type) st = aggregate_from_api(family->value_type, &out->aggregate);
+    if (!family->value_type) goto done;
+    if (family->value_type->kind_case == TYPE(AGGREGATE_TYPE))
+        st = aggregate_from_api(family->value_type, &out->aggregate);
+    else /* Our Type lacks most kinds, but they survive packing as unknown fields. */
+        out->declared_type = tess_to_public(tess_api_pack(arena, family->value_type));
 done:
     return tess_wrap(st, "family %s", name);
 }
@@ -194,6 +196,17 @@ static value_type *aggregate_to_api(tess_arena *arena, tessera_aggregate how) {
     return type;
 }
 
+/* NULL if there is none, or if the library's user stored bytes that are not a Type. */
+static value_type *declared_type_to_api(tess_arena *arena, tess_slice packed) {
+    void *type = NULL;
+    if (packed.len == 0) return NULL;
+    tess_status st =
+        tess_api_unpack(arena, &google__bigtable__admin__v2__type__descriptor, packed, &type);
+    if (tess_ok(st)) return type;
+    tess_status_free(st);
+    return NULL;
+}
+
 static void add_schema(tess_arena *arena, const tessera_schema *schema, BT_ADMIN(Table) * table) {
     table->granularity = GRANULARITY(MILLIS);
     table->deletion_protection = schema->deletion_protection;
@@ -204,7 +217,9 @@ static void add_schema(tess_arena *arena, const tessera_schema *schema, BT_ADMIN
         BT_ADMIN(ColumnFamily) *family = BT_ADMIN_NEW(arena, column_family);
         family->gc_rule = rule_to_api(arena, &from->rule);
         if (family->gc_rule->rule_case == RULE(_NOT_SET)) family->gc_rule = NULL;
-        if (from->aggregate) family->value_type = aggregate_to_api(arena, from->aggregate);
+        family->value_type =
+            from->aggregate ? aggregate_to_api(arena, from->aggregate)
+                            : declared_type_to_api(arena, tess_from_public(from->declared_type));
         table->column_families[i] = BT_ADMIN_NEW(arena, table__column_families_entry);
         table->column_families[i]->key = (char *)from->name;
         table->column_families[i]->value = family;

@@ -173,6 +173,8 @@ done:
 
 typedef BT_ADMIN(ModifyColumnFamiliesRequest__Modification) modification;
 #define MOD(name) BT_ADMIN_ENUM(MODIFY_COLUMN_FAMILIES_REQUEST__MODIFICATION, MOD_##name)
+/* The hosted service's words, which Google's tests look for. */
+#define IMMUTABLE_AGGREGATE "Immutable fields 'value_type.aggregate_type' cannot be updated"
 
 /* The library replaces a family whole, so an update starts from the family as it is. `current` is
  * NULL if there is none, which the master will say. */
@@ -184,8 +186,13 @@ static tess_status update_family(const Google__Protobuf__FieldMask *mask,
     for (size_t i = 0; i < path_count; i++) {
         if (strcmp(mask->paths[i], "gc_rule") == 0)
             result.rule = update->rule;
-        else if (strcmp(mask->paths[i], "value_type") != 0 || update->aggregate != result.aggregate)
-            return tess_error(TESS_INVALID, "only a family's gc_rule can be updated");
+        else if (strcmp(mask->paths[i], "value_type") != 0)
+            return tess_error(TESS_INVALID,
+                              "only a family's gc_rule and value_type can be updated");
+        else if (update->aggregate != result.aggregate)
+            return tess_error(TESS_INVALID, IMMUTABLE_AGGREGATE "; make another family");
+        else
+            result.declared_type = update->declared_type;
     }
     *update = result;
     return TESS_SUCCESS;
@@ -257,8 +264,7 @@ static Google__Protobuf__Any *any_of(tess_arena *arena, const void *message) {
     const ProtobufCMessageDescriptor *type = ((const ProtobufCMessage *)message)->descriptor;
     Google__Protobuf__Any *any = tess_api_new(arena, &google__protobuf__any__descriptor);
     any->type_url = tess_api_text(arena, "type.googleapis.com/%s", type->name);
-    any->value.data = tess_arena_alloc(arena, protobuf_c_message_get_packed_size(message));
-    any->value.len = protobuf_c_message_pack(message, any->value.data);
+    any->value = tess_to_pb(tess_api_pack(arena, message));
     return any;
 }
 

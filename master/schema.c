@@ -5,6 +5,7 @@ enum {
     SPLITS_MAX = 100000,
     RULE_DEPTH_MAX = 64,
     RULE_MAX_BYTES = 4096,
+    TYPE_MAX_BYTES = 4096,
     AGE_MIN_US = 1000
 };
 
@@ -65,6 +66,9 @@ static tess_status check_family(const Tess__Family *family) {
         (unsigned)family->aggregate > TESS__AGGREGATE__MAX)
         return tess_error(TESS_INVALID, "family %s has an unknown codec or aggregate",
                           family->name);
+    if (family->declared_type.len > TYPE_MAX_BYTES)
+        return tess_error(TESS_INVALID, "family %s has a value_type over the limit of %d bytes",
+                          family->name, TYPE_MAX_BYTES);
     if (!family->rule) return TESS_SUCCESS;
     tess_status st = check_rule(family->rule, 1);
     if (tess_ok(st) && protobuf_c_message_get_packed_size(&family->rule->base) > RULE_MAX_BYTES)
@@ -119,6 +123,7 @@ static tess_status change_family(tess_draft *draft, const Tess__FamilyChange *ch
     if (change->kind == TESS__FAMILY_CHANGE__KIND__UPDATE) {
         family->rule = wanted->rule;
         family->codec = wanted->codec;
+        family->declared_type = wanted->declared_type;
         return check_family(family);
     }
     if (draft->table.deletion_protection)

@@ -465,7 +465,8 @@ static void a_schema_comes_back_as_it_was_given(void **state) {
     fixture *f = *state;
     const tessera_rule inner[] = {{.max_versions = 3}, {.max_age_us = 5000}};
     const tessera_rule outer[] = {{.max_versions = 9}, {.all_of = inner, .count = 2}};
-    tessera_family added = {"g", {.any_of = outer, .count = 2}, TESSERA_ZSTD, TESSERA_MAX};
+    tessera_family added = {
+        "g", {.any_of = outer, .count = 2}, .codec = TESSERA_ZSTD, .aggregate = TESSERA_MAX};
     assert_done(change_family(f, TESSERA_ADD_FAMILY, added));
     assert_error(change_family(f, TESSERA_ADD_FAMILY, added), TESSERA_EXISTS, "g");
     assert_done(alter(f, (tessera_alteration){.region_size = TESS_GIB}));

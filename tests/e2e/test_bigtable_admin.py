@@ -112,6 +112,20 @@ def test_modifications_apply_in_order_and_all_or_none(api):
     assert table.read() == []
 
 
+def test_a_family_keeps_the_type_declared_for_it(cluster, api):
+    text = {"value_type": {"string_type": {"encoding": {"utf8_bytes": {}}}}}
+    number = {"value_type": {"int64_type": {}}}
+    table = api.create({"f": text, "g": {}, "sum": aggregate("sum")}, table_id="typed")
+    only_type = {"update_mask": {"paths": ["value_type"]}}
+    table.modify({"id": "g", "update": number, **only_type}, {"id": "f", "update": {}})
+    cluster.shell("alter 'p.i:typed', {NAME => 'f', COMPRESSION => 'ZSTD'}")
+    families = table.call("GetTable").column_families
+    assert families["f"] == admin.ColumnFamily.pb()(**text)
+    assert families["g"] == admin.ColumnFamily.pb()(**number)
+    with refused(Code.INVALID_ARGUMENT, "Immutable fields"):
+        table.modify({"id": "sum", "update": text, **only_type})
+
+
 def test_an_update_keeps_the_codec_that_the_shell_chose(cluster, api):
     cluster.shell("create 'p.i:packed', {NAME => 'f', COMPRESSION => 'ZSTD'}")
     update = {"id": "f", "update": {"gc_rule": {"max_num_versions": 7}}}

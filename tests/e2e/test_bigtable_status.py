@@ -27,6 +27,7 @@ ALL = {"pass_all_filter": True}
 LABEL = {"apply_label_transformer": "x"}
 APPEND = {"family_name": "f", "append_value": b"x"}
 WRITE = {"row_key": b"r", "mutations": [put()]}
+HUGE_TYPE = {"struct_type": {"fields": [{"field_name": "n" * 4096}]}}
 
 
 @pytest.fixture(scope="module")
@@ -263,7 +264,7 @@ def test_the_answer_to_100000_bad_entries_is_split(empty):
             INVALID,
             "500",
         ),
-        ({"families": {"f": {"value_type": {"string_type": {}}}}}, INVALID, "aggregate"),
+        ({"families": {"f": {"value_type": HUGE_TYPE}}}, INVALID, "4096"),
         ({"families": {"f": aggregate("hllpp_unique_count")}}, Code.UNIMPLEMENTED, "sum"),
         ({"granularity": "MICROS"}, Code.UNIMPLEMENTED, "MILLIS"),
         ({"change_stream_config": {}}, Code.UNIMPLEMENTED, "change_stream_config"),
@@ -287,8 +288,8 @@ def test_bad_pages_and_masks_are_refused(api, empty):
     ]:
         with refused(code):
             api.call("UpdateTable", table={"name": empty.name}, update_mask={"paths": paths})
-    for path in ["value_type", "nonsense"]:
-        with refused(INVALID, "gc_rule"):
+    for path, text in [("value_type", "Immutable"), ("nonsense", "gc_rule")]:
+        with refused(INVALID, text):
             empty.modify({"id": "f", "update": aggregate("sum"), "update_mask": {"paths": [path]}})
     with refused(Code.NOT_FOUND):
         api.call("GetOperation", name="operations/update")
