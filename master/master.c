@@ -67,6 +67,13 @@ static tess_status lend_snapshot(tess_master *master, const tess_table_entry *ta
     return fn(context, &snapshot);
 }
 
+tess_status tess_master_peek(tess_master *master, const char *name, tess_snapshot_fn fn,
+                             void *context) {
+    tess_table_entry *table;
+    tess_status st = tess_catalog_table(&master->catalog, name, &table);
+    return tess_ok(st) ? lend_snapshot(master, table, fn, context) : st;
+}
+
 tess_status tess_master_snapshot(tess_master *master, const char *name, tess_snapshot_fn fn,
                                  void *context) {
     tess_table_entry *table;

@@ -26,6 +26,9 @@ typedef tess_status (*tess_snapshot_fn)(void *context, const Tess__Snapshot *sna
 /* Flushes the table, so that the snapshot has every write acknowledged before this call. */
 TESS_CHECKED tess_status tess_master_snapshot(tess_master *master, const char *table,
                                               tess_snapshot_fn fn, void *context);
+/* Under the metadata lock: the table as its files have it now, without what is unflushed. */
+TESS_CHECKED tess_status tess_master_peek(tess_master *master, const char *table,
+                                          tess_snapshot_fn fn, void *context);
 
 /* Runs under the metadata lock, just before a commit. Adds to it, or vetoes it by failing. */
 typedef tess_status (*tess_rider_fn)(void *context, tess_txn *txn);
