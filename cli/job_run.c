@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "cli/job.h"
+#include "mapreduce/fresh_output.h"
 #include "mapreduce/map_output.h"
 #include "mapreduce/mapreduce.h"
 
@@ -74,31 +75,6 @@ done:
     return st;
 }
 
-/* Only a read can tell: the master knows a table's files, but not whether their rows are deleted.
- */
-static tess_status check_has_no_rows(tessera_client *client, const char *name) {
-    tessera_table *table = NULL;
-    tessera_scanner *scanner = NULL;
-    const tessera_row *row = NULL;
-    tessera_query *query = tessera_query_new();
-    tessera_query_set_limit(query, 1);
-    tess_status st;
-    TESS_TRY(st, tess_status_of(tessera_table_open(client, name, &table)));
-    TESS_TRY(st, tess_status_of(tessera_scan(table, query, &scanner)));
-    TESS_TRY(st, tess_status_of(tessera_scanner_next(scanner, &row)));
-    if (row)
-        st = tess_error(
-            TESS_EXISTS,
-            "table %s has rows; add to them with --append, or replace them with --overwrite", name);
-done:
-    tessera_scanner_close(scanner);
-    tessera_table_close(table);
-    tessera_query_free(query);
-    if (st.code != TESS_NOT_FOUND) return st;
-    tess_status_free(st);
-    return TESS_SUCCESS;
-}
-
 static bool is_starved(const Tess__Progress *progress) {
     return progress->running == 0 && progress->maps_done == 0;
 }
@@ -136,8 +112,8 @@ static tess_status run(const tess_invocation *call, const Tess__JobSpec *spec, b
     tess_status st;
     TESS_TRY(st, tess_cli_connect(call, &client));
     tess_master_link *master = tess_client_master(client);
-    if (spec->mode == TESS__WRITE_MODE__FRESH)
-        TESS_TRY(st, check_has_no_rows(client, spec->output_table));
+    if (spec->mode == TESS__WRITE_MODE__FRESH) /* The master checks too, but after all the work. */
+        TESS_TRY(st, tess_check_has_no_rows(client, spec->output_table));
     TESS_TRY(st, tess_master_call(master, TESS_METHOD(jobs, "Submit"), spec,
                                   TESS_JOB_CALL_TIMEOUT_MS, &job));
     fprintf(stderr, "Started job %" PRIu64 "\n", job->id);

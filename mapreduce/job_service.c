@@ -5,6 +5,7 @@
 #include "base/logging.h"
 #include "bulk/table_writer.h"
 #include "mapreduce/dispatcher.h"
+#include "mapreduce/fresh_output.h"
 #include "mapreduce/job_plan.h"
 #include "mapreduce/map_output.h"
 
@@ -21,7 +22,9 @@ struct tess_job_service {
     tess_master_env env;
     tess_master *master;
     tess_pool *committers;
-    tess_job_store store; /* The metadata lock guards this and the rest. */
+    tess_master_link *own_link;
+    tessera_client *client; /* Reads output tables, which only their nodes can do. */
+    tess_job_store store;   /* The metadata lock guards this and the rest. */
     tess_dispatcher *dispatcher;
     bool interrupted;
 };
@@ -42,6 +45,8 @@ typedef struct {
     tess_job_service *service;
     uint64_t job_id;
     Tess__AdoptRequest *request;
+    bool must_be_fresh;
+    tess_buf stamp; /* Of the output table, from before it was found to have no rows. */
 } commit;
 
 static tess_job *running_job(tess_job_service *service, uint64_t job_id) {
@@ -49,29 +54,33 @@ static tess_job *running_job(tess_job_service *service, uint64_t job_id) {
     return job && tess_job_is_running(job) ? job : NULL;
 }
 
-static bool has_files(const Tess__TableLocations *table) {
-    for (size_t i = 0; table && i < table->n_regions; i++)
-        if (table->regions[i]->files) return true;
-    return false;
+static tess_status check_fresh(commit *work) {
+    tess_job_service *service = work->service;
+    const char *table = work->request->table->name;
+    tess_meta_lock(service->env.meta);
+    tess_status st = tess_stamp_table(service->master, table, &work->stamp);
+    tess_meta_unlock(service->env.meta);
+    if (!tess_ok(st) || work->stamp.len == 0) return st;
+    st = tess_check_has_no_rows(service->client, table);
+    return st.code == TESS_EXISTS ? tess_wrap(st, "it was written to while the job ran") : st;
 }
 
-/* The client found no rows in the output when it submitted the job. Some may have come since. */
-static tess_status check_still_fresh(tess_job_service *service, const Tess__Job *record) {
-    if (record->spec->mode != TESS__WRITE_MODE__FRESH || has_files(record->plan->output->existing))
-        return TESS_SUCCESS;
-    TESS_AUTO_MESSAGE Tess__TableLocations *now = NULL;
-    tess_status st = locate(service, record->spec->output_table, &now);
-    if (!tess_ok(st) || !has_files(now)) return st;
-    return tess_error(TESS_EXISTS,
-                      "table %s was written to while the job ran; use --append or --overwrite",
-                      record->spec->output_table);
+/* A flush or compaction also changes the stamp, so a change calls only for another look. */
+static tess_status check_still_fresh(const commit *work) {
+    const char *table = work->request->table->name;
+    tess_buf now = {0};
+    tess_status st = tess_stamp_table(work->service->master, table, &now);
+    if (tess_ok(st) && now.len && !tess_equal(tess_buf_slice(&now), tess_buf_slice(&work->stamp)))
+        st = tess_error(TESS_UNAVAILABLE, "table %s has just changed", table);
+    tess_buf_free(&now);
+    return st;
 }
 
 static tess_status add_success(void *context, tess_txn *txn) {
     commit *work = context;
     tess_job *job = running_job(work->service, work->job_id);
     if (!job) return tess_error(TESS_CANCELLED, "the job was killed");
-    tess_status st = check_still_fresh(work->service, job->record);
+    tess_status st = work->must_be_fresh ? check_still_fresh(work) : TESS_SUCCESS;
     if (tess_ok(st))
         tess_job_store_end(&work->service->store, job, TESS__JOB__STATE__SUCCEEDED, NULL, txn);
     return st;
@@ -92,7 +101,8 @@ static void settle_failed_commit(tess_job_service *service, tess_job *job, tess_
 static void commit_output(void *arg) {
     commit *work = arg;
     tess_job_service *service = work->service;
-    tess_status st = tess_master_adopt(service->master, work->request, add_success, work);
+    tess_status st = work->must_be_fresh ? check_fresh(work) : TESS_SUCCESS;
+    if (tess_ok(st)) st = tess_master_adopt(service->master, work->request, add_success, work);
     tess_meta_lock(service->env.meta);
     tess_job *job = running_job(service, work->job_id);
     if (!service->interrupted) { /* Else the next master commits it. */
@@ -102,6 +112,7 @@ static void commit_output(void *arg) {
     tess_meta_unlock(service->env.meta);
     tess_status_free(st);
     tess_message_free(work->request);
+    tess_buf_free(&work->stamp);
     g_free(work);
 }
 
@@ -114,8 +125,11 @@ static void start_commit(void *context, tess_job *job) {
     g_autofree const Tess__TaskReport **reports = g_new(const Tess__TaskReport *, job->n_tasks);
     for (size_t i = 0; i < job->n_tasks; i++) reports[i] = job->tasks[i].done;
     commit *work = g_new(commit, 1);
-    *work = (commit){service, job->record->id,
-                     tess_gather_output(job->record->spec, reports, job->n_tasks)};
+    const Tess__JobSpec *spec = job->record->spec;
+    *work = (commit){.service = service,
+                     .job_id = job->record->id,
+                     .request = tess_gather_output(spec, reports, job->n_tasks),
+                     .must_be_fresh = spec->mode == TESS__WRITE_MODE__FRESH};
     tess_pool_submit(service->committers, commit_output, work);
 }
 
@@ -132,6 +146,8 @@ static tess_status check_spec(const Tess__JobSpec *spec) {
         return tess_error(TESS_INVALID, "a job's parameters may take %d bytes", SPEC_MAX_BYTES);
     if (spec->reducers > TESS_REDUCERS_MAX)
         return tess_error(TESS_INVALID, "a job may have at most %d reducers", TESS_REDUCERS_MAX);
+    if ((unsigned)spec->mode > TESS__WRITE_MODE__OVERWRITE)
+        return tess_error(TESS_INVALID, "this master knows no write mode %u", (unsigned)spec->mode);
     if (spec->request_id == 0) return tess_error(TESS_INVALID, "the request has no id");
     tess_status st = tess_check_table_name(spec->input_table);
     return tess_ok(st) ? tess_check_table_name(spec->output_table) : st;
@@ -141,6 +157,7 @@ static tess_status check_spec(const Tess__JobSpec *spec) {
 static tess_status check_against_other_jobs(submission *request) {
     const Tess__JobSpec *spec = request->spec;
     GPtrArray *jobs = request->service->store.jobs;
+    const char *output = tess_canonical_table_name(spec->output_table);
     const tess_job *rival = NULL;
     size_t running = 0;
     for (guint i = 0; i < jobs->len; i++) {
@@ -148,7 +165,8 @@ static tess_status check_against_other_jobs(submission *request) {
         if (job->record->spec->request_id == spec->request_id) request->job_id = job->record->id;
         if (!tess_job_is_running(job)) continue;
         running++;
-        if (strcmp(job->record->spec->output_table, spec->output_table) == 0) rival = job;
+        if (strcmp(tess_canonical_table_name(job->record->spec->output_table), output) == 0)
+            rival = job;
     }
     if (request->job_id) return TESS_SUCCESS;
     if (rival && spec->mode == TESS__WRITE_MODE__FRESH)
@@ -267,10 +285,14 @@ tess_status tess_job_service_start(const tess_master_env *env, tess_namespace *n
     tess_meta_lock(env->meta);
     tess_status st = tess_job_store_load(&service->store, env, names);
     tess_meta_unlock(env->meta);
+    if (tess_ok(st))
+        st = tess_master_link_new(env->rpc, tess_rpc_server_address(env->server),
+                                  &service->own_link);
     if (!tess_ok(st)) {
         tess_job_service_free(service);
         return tess_wrap(st, "loading jobs");
     }
+    service->client = tess_client_embed(service->own_link, 0);
     service->dispatcher = tess_dispatcher_new(env, &service->store, start_commit, service);
     tess_rpc_server_add_service(env->server, &tess__jobs__descriptor, handlers, service,
                                 CLIENT_THREADS);
@@ -284,12 +306,17 @@ void tess_job_service_interrupt(tess_job_service *service) {
     service->interrupted = true;
     tess_meta_notify(service->env.meta);
     tess_meta_unlock(service->env.meta);
+    if (!service->client) return;
+    tess_client_give_up(service->client);
+    tess_master_link_cancel(service->own_link);
 }
 
 void tess_job_service_free(tess_job_service *service) {
     if (!service) return;
     tess_job_service_interrupt(service);
     tess_pool_free(service->committers);
+    tessera_close(service->client);
+    tess_master_link_free(service->own_link);
     tess_dispatcher_free(service->dispatcher);
     tess_job_store_clear(&service->store);
     g_free(service);

@@ -149,6 +149,38 @@ def test_rows_written_to_the_output_meanwhile_fail_the_job(small, tmp_path):
     assert values(small, "raced") == [b"mine"]
 
 
+def emptied(cluster, table):
+    """Makes a table that has files, but no rows."""
+    cluster.shell(f"""t = create '{table}', 'd'
+        t.put 'r', 'd:q', 'gone'; t.flush; t.deleteall 'r'; t.flush""")
+
+
+@pytest.mark.parametrize("then", ["", "flush"])
+def test_rows_written_meanwhile_to_an_emptied_output_fail_the_job(small, tmp_path, then):
+    table = f"refilled_{then}"
+    emptied(small, table)
+    with held(small, "map", tmp_path, table) as (_, finish):
+        small.shell(f"t = get_table '{table}'; t.put 'r', 'd:q', 'mine'; {then and 't.flush'}")
+        job = finish()
+    assert job["state"] == "failed" and "has rows" in job["error"]
+    assert values(small, table) == [b"mine"]
+
+
+def test_rows_that_came_and_went_meanwhile_do_not_fail_the_job(small, tmp_path):
+    with held(small, "map", tmp_path, "visited") as (_, finish):
+        emptied(small, "visited")
+        small.shell("put 'visited', 's', 'd:q', 'unflushed'; deleteall 'visited', 's'")
+        assert_exact(small, finish(), small.text)
+
+
+def test_a_second_job_for_an_output_is_refused_under_either_name(small, tmp_path):
+    with held(small, "map", tmp_path, "taken") as (_, finish):
+        for name in ("taken", "default:taken"):
+            refused = small.run("job", "run", "wordcount", *tables("text", name), check=False)
+            assert "is writing table" in refused.stderr
+        assert finish()["state"] == "succeeded"
+
+
 def test_an_empty_input_gives_an_empty_table_and_a_missing_one_an_error(small):
     small.shell("create 'nothing', 'd'")
     assert_exact(small, wordcount(small, "nothing", "no_words"), b"")
