@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/text.h"
+
 struct tess_spool {
     tess_source source;
     int fd;
@@ -30,16 +32,18 @@ static void spool_close(tess_source *source) {
 
 /* `fd` is the result of the call that has just set errno. */
 static tess_status wrap(int fd, const char *kind, const char *path, tess_spool **out) {
-    struct stat info;
-    if (fd < 0 || fstat(fd, &info) != 0) {
-        tess_status st = tess_errno(errno, "opening %s %s", kind, path);
+    struct stat info = {0};
+    int error = fd < 0 || fstat(fd, &info) != 0 ? errno : 0;
+    g_autofree char *shown = tess_escaped(tess_str(path));
+    if (error) {
+        tess_status st = tess_errno(error, "opening %s %s", kind, shown);
         if (fd >= 0) close(fd);
         return st;
     }
     *out = g_new(tess_spool, 1);
     **out = (tess_spool){.source = {(uint64_t)info.st_size, spool_read, spool_close},
                          .fd = fd,
-                         .name = tess_format("%s %s", kind, path)};
+                         .name = tess_format("%s %s", kind, shown)};
     return TESS_SUCCESS;
 }
 
