@@ -22,7 +22,8 @@ typedef struct {
     tess_arena *header;       /* Holds what the rest point to. */
     tess_slice header_text;
     size_t header_fields, key_field;
-    column *columns; /* All but the key's, in order of name, with the nameless ones first. */
+    size_t named_fields; /* Up to the last that has a name. */
+    column *columns;     /* All but the key's, in order of name, with the nameless ones first. */
     size_t n_columns;
     tess_load_cell *cells;
 } csv_reader;
@@ -107,6 +108,14 @@ static tess_slice without_byte_order_mark(tess_slice text) {
                                         : text;
 }
 
+/* Without what may differ between the headers of files that were joined. */
+static tess_slice bare_text(const tess_csv_record *record) {
+    tess_slice text = without_byte_order_mark(record->text);
+    while (text.len && (text.ptr[text.len - 1] == '\n' || text.ptr[text.len - 1] == '\r'))
+        text.len--;
+    return text;
+}
+
 /* Consumes the first line if it is Excel's "sep=;", and gives the delimiter that it names, or 0. */
 static char take_separator_line(tess_slice *window) {
     size_t at = window->len && window->ptr[0] == '"';
@@ -159,8 +168,10 @@ static tess_status list_columns(csv_reader *reader) {
     const tess_csv_record *header = &reader->record;
     column *all = reader->columns =
         tess_arena_alloc(reader->header, header->n_fields * sizeof *all);
-    for (size_t i = 0; i < header->n_fields; i++)
+    for (size_t i = 0; i < header->n_fields; i++) {
         all[i] = (column){tess_arena_copy(reader->header, tess_csv_trim(header->fields[i])), i};
+        if (all[i].name.len) reader->named_fields = i + 1;
+    }
     qsort(all, header->n_fields, sizeof *all, compare_columns);
     for (size_t i = 1; i < header->n_fields; i++) {
         if (all[i].name.len == 0 || !tess_equal(all[i].name, all[i - 1].name)) continue;
@@ -186,7 +197,7 @@ static tess_status read_header(csv_reader *reader, const char *key) {
         return tess_error(TESS_INVALID,
                           "the header has one column, so there is nothing to store beside the key; "
                           "name the --delimiter, or load plain text with --format lines");
-    reader->header_text = tess_arena_copy(reader->header, record->text);
+    reader->header_text = tess_arena_copy(reader->header, bare_text(record));
     reader->header_fields = record->n_fields;
     reader->layout.fields_max = MAX(reader->layout.fields_max, record->n_fields);
     reader->cells = tess_arena_alloc(reader->header, record->n_fields * sizeof *reader->cells);
@@ -214,7 +225,7 @@ static tess_slice field_at(const tess_csv_record *record, size_t index) {
 }
 
 static tess_status add_record(csv_reader *reader, uint8_t family, tess_cell_sorter *cells) {
-    if (tess_equal(without_byte_order_mark(reader->record.text), reader->header_text))
+    if (tess_equal(bare_text(&reader->record), reader->header_text))
         return tess_error(TESS_INVALID, "the header is repeated; remove this line, or give files "
                                         "that were joined as separate operands");
     tess_status st = check_width(reader);
@@ -232,6 +243,7 @@ static tess_status add_record(csv_reader *reader, uint8_t family, tess_cell_sort
         reader->cells[count++] = (tess_load_cell){family, c->name, value};
     }
     tess_slice key = field_at(&reader->record, reader->key_field);
+    reader->notes->short_records += reader->record.n_fields < reader->named_fields;
     reader->notes->padded_keys += tess_csv_trim(key).len != key.len;
     return tess_cell_sorter_add(cells, key, reader->cells, count);
 }

@@ -8,8 +8,9 @@
 
 /* What was accepted, but may not be what the user meant. */
 typedef struct {
-    uint64_t titles;      /* Records, other than empty ones, above a header. */
-    uint64_t padded_keys; /* With a space at either end. */
+    uint64_t titles;        /* Records, other than empty ones, above a header. */
+    uint64_t padded_keys;   /* With a space at either end. */
+    uint64_t short_records; /* As a file cut short has, or a line break outside quotes. */
 } tess_csv_notes;
 
 /* Adds to `notes`. */

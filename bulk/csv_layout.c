@@ -1,6 +1,8 @@
 /* Each delimiter is tried on the first records. Under it, the header is the first record that names
  * the key's column or, if no key is given, the first that is more than a title in its first field.
- * The delimiter under which most records then fit the header wins; then that with most columns. */
+ * The delimiter under which most records then fit the header wins; then that with fewest that do
+ * not; then that which skips fewest bare titles, since those may be the true header, and the
+ * delimiter only something that its values hold; then that with most columns. */
 #include "bulk/csv_layout.h"
 
 #include <glib.h>
@@ -11,6 +13,8 @@ typedef struct {
     tess_csv_layout layout;
     size_t columns;
     size_t fitting; /* Records, the header among them. 0 if there is no header. */
+    size_t misfits;
+    size_t bare_titles; /* Those without the delimiter, with which a spreadsheet would pad them. */
 } trial;
 
 static char *fold_name(tess_slice name) {
@@ -57,6 +61,7 @@ static void try_records(tess_slice rest, bool at_end, tess_csv_record *record, t
         result->fitting += record->n_fields > 1 && is_empty_from(record, result->columns);
         narrowest = MIN(narrowest, record->n_fields);
     }
+    result->misfits = seen - result->fitting;
     result->layout.fields_max = seen > 1 ? MAX(result->columns, narrowest) : result->columns;
 }
 
@@ -72,7 +77,9 @@ static trial try_delimiter(tess_slice rest, bool at_end, char delimiter, const c
             try_records(rest, at_end, &record, &result);
             break;
         }
-        titles += tess_csv_count_filled(&record) > 0;
+        if (tess_csv_count_filled(&record) == 0) continue;
+        titles++;
+        result.bare_titles += record.n_fields == 1;
     }
     /* A stray delimiter in a file of one column does not make a title of what is above it. */
     if (!key && titles && result.fitting == 1) result = (trial){.layout.delimiter = delimiter};
@@ -82,6 +89,9 @@ static trial try_delimiter(tess_slice rest, bool at_end, char delimiter, const c
 
 static int compare_trials(const trial *a, const trial *b) {
     if (a->fitting != b->fitting) return a->fitting > b->fitting ? 1 : -1;
+    if (a->fitting == 0) return 0;
+    if (a->misfits != b->misfits) return a->misfits < b->misfits ? 1 : -1;
+    if (a->bare_titles != b->bare_titles) return a->bare_titles < b->bare_titles ? 1 : -1;
     return (a->columns > b->columns) - (a->columns < b->columns);
 }
 

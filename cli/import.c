@@ -63,6 +63,9 @@ static void print_summary(const char *table, const tess_import_summary *summary,
     if (n->empty_records)
         printf("%" PRIu64 " record%s had a key but no values, and wrote nothing\n",
                n->empty_records, plural(n->empty_records));
+    if (summary->notes.short_records)
+        printf("%" PRIu64 " record%s had fewer fields than the header; the rest were left empty\n",
+               summary->notes.short_records, plural(summary->notes.short_records));
     if (summary->notes.padded_keys)
         printf("%" PRIu64 " key%s began or ended with a space, which was kept\n",
                summary->notes.padded_keys, plural(summary->notes.padded_keys));

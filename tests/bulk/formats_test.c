@@ -83,6 +83,26 @@ static void files_as_people_save_them_give_one_table(void **state) {
     }
 }
 
+static void a_delimiter_inside_every_value_does_not_make_a_title_of_the_header(void **state) {
+    const char *const layouts[][2] = {
+        {",", "a|b|c"}, {",", "a;b"}, {";", "1,2,3"}, {"\t", "a,b,c"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(layouts); i++) {
+        const char *delimiter = layouts[i][0], *value = layouts[i][1];
+        g_autoptr(GString) text = g_string_new(NULL), cells = g_string_new(NULL);
+        g_string_printf(text, "id%stags\n", delimiter);
+        for (int id = 100; id < 300; id++) {
+            g_string_append_printf(text, "%d%s%s\n", id, delimiter, value);
+            g_string_append_printf(cells, "%d.tags=%s/", id, value);
+        }
+        expect_csv(text->str, NULL, cells->str);
+    }
+}
+
+static void a_title_with_a_comma_is_not_the_header_of_decimal_commas(void **state) {
+    expect_csv("Prices, March\nid;name;price\n1;tea;2,5\n2;;3,5\n", NULL,
+               "1.name=tea/1.price=2,5/2.price=3,5/");
+}
+
 static void values_are_stored_as_typed(void **state) {
     expect_csv("k,v\n01, 1e5 \n02,\"a\r\n\"\"b\"\"\"\n03,5\" nail\n04, \n05\n", NULL,
                "01.v= 1e5 /02.v=a\\x0D\\x0A\"b\"/03.v=5\" nail/04.v= /");
@@ -108,6 +128,8 @@ static void a_bad_record_is_refused_with_its_line_and_cause(void **state) {
     expect_bad_csv("k,v,k\n1,2,3\n", "k", "\"k\" is repeated");
     expect_bad_csv("k,,w\n1,2,3\n", NULL, "line 2: field 2 has a value");
     expect_bad_csv("k,v\n1,2\nk,v\n3,4\n", NULL, "line 3: the header is repeated");
+    expect_bad_csv("k,v\n1,2\nk,v\r\n3,4\r\n", NULL, "line 3: the header is repeated");
+    expect_bad_csv("k,v\n1,2\nk,v", NULL, "line 3: the header is repeated");
     expect_bad_csv("k;v\n1;2\n", "id", "matches no column of the header: \"k\", \"v\"");
     expect_bad_csv("ab,AB\n1,2\n", "Ab", "several columns");
     expect_bad_csv("a,b;c\n1,2;3\n", NULL, "either commas or semicolons");
@@ -168,6 +190,8 @@ static void lines_keep_every_byte_and_their_order(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(files_as_people_save_them_give_one_table),
+        cmocka_unit_test(a_delimiter_inside_every_value_does_not_make_a_title_of_the_header),
+        cmocka_unit_test(a_title_with_a_comma_is_not_the_header_of_decimal_commas),
         cmocka_unit_test(values_are_stored_as_typed),
         cmocka_unit_test(records_with_one_key_apply_as_puts_would),
         cmocka_unit_test(a_bad_record_is_refused_with_its_line_and_cause),

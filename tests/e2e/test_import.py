@@ -70,6 +70,11 @@ def test_a_bad_record_in_the_last_file_loads_nothing(cluster, tmp_path):
     assert cells(cluster, "bad") is None
 
 
+def test_the_summary_counts_records_that_are_cut_short(cluster):
+    summary = cluster.run("import", "cut", "-", stdin="k,a,b,\n1,x,y\n2,x,\n3,x").stdout
+    assert "1 record had fewer fields than the header" in summary
+
+
 def test_a_header_alone_makes_an_empty_table(cluster):
     cluster.run("import", "bare", "-", stdin="k,v\n")
     assert cells(cluster, "bare") == []
