@@ -178,6 +178,18 @@ static void a_time_range_seeks_past_newer_versions(void **state) {
     table_free(&table);
 }
 
+static void a_time_range_hides_no_version_from_an_earlier_count(void **state) {
+    test_table table = table_new();
+    for (int i = 0; i < 10; i++) table_put(&table, "r", 'f', "q", i, "v");
+    tessera_filter *filter =
+        CHAIN(tessera_filter_cells_per_column(4), tessera_filter_time_range(0, 7));
+    scan_result result;
+    assert_ok(table_filter(&table, filter, (tess_read_request){0}, &result));
+    g_autofree char *cells = joined(result.lines);
+    assert_string_equal(cells, "r f:q@6=v");
+    table_free(&table);
+}
+
 static void a_scan_of_one_family_reads_no_file_of_another(void **state) {
     test_table table = numbered_rows(1000);
     table_put(&table, "000500", 'g', "", 0, "v");
@@ -264,6 +276,7 @@ int main(void) {
         cmocka_unit_test(filters_on_keys_look_only_at_their_rows),
         cmocka_unit_test(filters_seek_past_the_cells_that_they_rule_out),
         cmocka_unit_test(a_time_range_seeks_past_newer_versions),
+        cmocka_unit_test(a_time_range_hides_no_version_from_an_earlier_count),
         cmocka_unit_test(a_scan_of_one_family_reads_no_file_of_another),
         cmocka_unit_test(an_event_loop_takes_literals_but_no_patterns),
         cmocka_unit_test(copies_of_a_cell_are_capped),
