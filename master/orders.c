@@ -72,9 +72,9 @@ void tess_order_send(tess_order *order) {
 
     TESS_AUTO_MESSAGE Tess__OrderReply *reply = NULL;
     tess_status_free(order->failure);
-    order->failure =
-        tess_rpc_invoke_under(order->calls, order->master->catalog.env->rpc, order->address,
-                              TESS_METHOD(owner, "Obey"), &request, ORDER_TIMEOUT_MS, &reply);
+    order->failure = tess_rpc_invoke_on(
+        &(tess_callee){order->master->catalog.env->rpc, order->address, order->calls, 0},
+        TESS_METHOD(owner, "Obey"), &request, ORDER_TIMEOUT_MS, &reply);
     if (!reply) return;
     for (size_t i = 0; i < reply->n_done; i++)
         g_hash_table_add(order->done, GSIZE_TO_POINTER(reply->done[i]));

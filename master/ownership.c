@@ -49,8 +49,6 @@ static tess_status join_locked(tess_master *master, const Tess__JoinRequest *req
         st = begin_epoch(master, request->node_id, previous, &reply.epoch);
     else
         reply.epoch = previous->epoch;
-    Tess__Authority authority = tess_meta_authority(master->meta);
-    reply.authority = &authority;
     reply.time_us = wall_us(master);
     tess_message_pack(&reply, out);
     return st;
@@ -74,8 +72,6 @@ static tess_status heartbeat_locked(tess_master *master, const Tess__ServerHeart
         else
             dropped[reply.n_dropped_regions++] = request->regions[i]->id;
     }
-    Tess__Authority authority = tess_meta_authority(master->meta);
-    reply.authority = &authority;
     reply.dropped_regions = dropped;
     reply.time_us = wall_us(master);
     tess_message_pack(&reply, out);

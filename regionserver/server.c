@@ -110,7 +110,6 @@ static tess_status begin_epoch(tess_region_server *server) {
         int64_t asked_us = steady_us(server);
         tess_status st = tess_master_call(server->env->master, TESS_METHOD(ownership, "Join"),
                                           &request, JOIN_TIMEOUT_MS, &reply);
-        if (tess_ok(st)) st = tess_block_server_admit(server->blocks, reply->authority);
         if (!tess_ok(st)) return st;
         note_master_time(server, asked_us, reply->time_us);
         request.abandoned_epoch = reply->epoch;
@@ -141,17 +140,6 @@ static tess_status send_heartbeat(tess_region_server *server, Tess__ServerHeartb
                             (int64_t)server->env->settings->lease_ms, reply);
 }
 
-/* This throws unflushed writes away, and a master on old metadata takes every newer region for a
- * dropped one. The block server logs why such a master is refused. */
-static void forget_dropped(tess_region_server *server, const Tess__ServerHeartbeatReply *reply) {
-    tess_status st = tess_block_server_admit(server->blocks, reply->authority);
-    for (size_t i = 0; tess_ok(st) && i < reply->n_dropped_regions; i++) {
-        g_autoptr(tess_region) region = tess_server_find(server, reply->dropped_regions[i]);
-        if (region) tess_server_remove(server, region);
-    }
-    tess_status_free(st);
-}
-
 /* Returns false if the epoch has ended. An absent master is no reason to stop serving. */
 static bool beat(tess_region_server *server) {
     TESS_AUTO_MESSAGE Tess__ServerHeartbeatReply *reply = NULL;
@@ -162,7 +150,10 @@ static bool beat(tess_region_server *server) {
     if (code != TESS_OK) return code != TESS_FENCED;
 
     note_master_time(server, asked_us, reply->time_us);
-    if (reply->n_dropped_regions) forget_dropped(server, reply);
+    for (size_t i = 0; i < reply->n_dropped_regions; i++) {
+        g_autoptr(tess_region) region = tess_server_find(server, reply->dropped_regions[i]);
+        if (region) tess_server_remove(server, region);
+    }
     return true;
 }
 

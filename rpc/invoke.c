@@ -66,13 +66,18 @@ static void on_complete(tess_op *op, bool ok) {
 }
 
 /* Takes `request`. Whatever the status, the caller frees *reply if it is set. */
-static tess_status exchange(grpc_call *call, const char *address, grpc_byte_buffer *request,
+static tess_status exchange(grpc_call *call, const tess_callee *callee, grpc_byte_buffer *request,
                             grpc_byte_buffer **reply) {
     grpc_metadata_array headers = {0}, trailers = {0};
     grpc_status_code code = GRPC_STATUS_UNKNOWN;
     grpc_slice details = grpc_empty_slice();
+    uint64_t identity = htole64(callee->identity);
+    grpc_metadata header = {
+        .key = grpc_slice_from_static_string(TESS_IDENTITY_HEADER),
+        .value = grpc_slice_from_copied_buffer((const char *)&identity, sizeof identity)};
     const grpc_op steps[] = {
-        {.op = GRPC_OP_SEND_INITIAL_METADATA},
+        {.op = GRPC_OP_SEND_INITIAL_METADATA,
+         .data.send_initial_metadata = {.count = identity != 0, .metadata = &header}},
         {.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = request},
         {.op = GRPC_OP_SEND_CLOSE_FROM_CLIENT},
         {.op = GRPC_OP_RECV_INITIAL_METADATA, .data.recv_initial_metadata = {&headers}},
@@ -84,19 +89,20 @@ static tess_status exchange(grpc_call *call, const char *address, grpc_byte_buff
     tess_latch_init(&awaited.latch, 1);
     tess_op_start(call, steps, G_N_ELEMENTS(steps), &awaited.op);
     tess_status st = tess_latch_wait(&awaited.latch);
+    grpc_slice_unref(header.value);
     grpc_metadata_array_destroy(&headers);
     grpc_metadata_array_destroy(&trailers);
     grpc_byte_buffer_destroy(request);
-    return tess_first_error(st, tess_grpc_status(address, code, details));
+    return tess_first_error(st, tess_grpc_status(callee->address, code, details));
 }
 
 char *tess_method_path(const ProtobufCServiceDescriptor *service, const char *name) {
     return tess_format("/%s/%s", service->name, name);
 }
 
-tess_status tess_rpc_invoke_under(tess_canceller *canceller, tess_rpc *rpc, const char *address,
-                                  tess_method method, const void *request, int64_t timeout_ms,
-                                  void *reply) {
+tess_status tess_rpc_invoke_on(const tess_callee *callee, tess_method method, const void *request,
+                               int64_t timeout_ms, void *reply) {
+    tess_canceller *canceller = callee->canceller;
     const ProtobufCMethodDescriptor *types =
         protobuf_c_service_descriptor_get_method_by_name(method.service, method.name);
     TESS_ASSERT(types && types->input == ((const ProtobufCMessage *)request)->descriptor);
@@ -104,14 +110,14 @@ tess_status tess_rpc_invoke_under(tess_canceller *canceller, tess_rpc *rpc, cons
     tess_buf packed = {0};
     tess_message_pack(request, &packed);
 
-    tess_channel *channel = tess_channel_shared(rpc, address);
+    tess_channel *channel = tess_channel_shared(callee->rpc, callee->address);
     grpc_call *call = tess_channel_call(
-        rpc, channel, path,
+        callee->rpc, channel, path,
         gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_millis(timeout_ms, GPR_TIMESPAN)));
     GList entry = {.data = call};
     grpc_byte_buffer *received = NULL;
     if (canceller) enrol(canceller, &entry);
-    tess_status st = exchange(call, address, tess_grpc_message(&packed), &received);
+    tess_status st = exchange(call, callee, tess_grpc_message(&packed), &received);
     if (canceller) withdraw(canceller, &entry);
     grpc_call_unref(call);
     tess_channel_unref(channel);
@@ -119,7 +125,7 @@ tess_status tess_rpc_invoke_under(tess_canceller *canceller, tess_rpc *rpc, cons
     grpc_slice bytes = received ? tess_grpc_flatten(received) : grpc_empty_slice();
     if (tess_ok(st) && reply) {
         void *message = tess_message_unpack(types->output, tess_grpc_view(&bytes));
-        if (!message) st = tess_error(TESS_CORRUPT, "%s sent a malformed reply", address);
+        if (!message) st = tess_error(TESS_CORRUPT, "%s sent a malformed reply", callee->address);
         *(void **)reply = message;
     }
     grpc_slice_unref(bytes);
@@ -128,5 +134,6 @@ tess_status tess_rpc_invoke_under(tess_canceller *canceller, tess_rpc *rpc, cons
 
 tess_status tess_rpc_invoke(tess_rpc *rpc, const char *address, tess_method method,
                             const void *request, int64_t timeout_ms, void *reply) {
-    return tess_rpc_invoke_under(NULL, rpc, address, method, request, timeout_ms, reply);
+    return tess_rpc_invoke_on(&(tess_callee){.rpc = rpc, .address = address}, method, request,
+                              timeout_ms, reply);
 }

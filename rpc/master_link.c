@@ -1,6 +1,7 @@
 #include "rpc/master_link.h"
 
 #include <glib.h>
+#include <stdatomic.h>
 
 #include "base/clock.h"
 #include "proto/cluster.pb-c.h"
@@ -12,6 +13,7 @@ struct tess_master_link {
     char *seeds_text;
     char **seeds;
     tess_canceller *canceller;
+    atomic_uint_fast64_t followed;
     pthread_mutex_t mutex; /* Guards `master`. */
     char *master;          /* The one to try first, or NULL. */
 };
@@ -78,9 +80,9 @@ static tess_status discover(tess_master_link *link, int64_t timeout_ms) {
     for (char **seed = link->seeds; *seed; seed++) {
         TESS_AUTO_MESSAGE Tess__ClusterDescription *cluster = NULL;
         tess_status_free(st);
-        st = tess_rpc_invoke_under(link->canceller, link->rpc, *seed,
-                                   TESS_METHOD(cluster, "Describe"), &nothing,
-                                   MIN(timeout_ms, DESCRIBE_TIMEOUT_MS), &cluster);
+        st = tess_rpc_invoke_on(&(tess_callee){link->rpc, *seed, link->canceller, 0},
+                                TESS_METHOD(cluster, "Describe"), &nothing,
+                                MIN(timeout_ms, DESCRIBE_TIMEOUT_MS), &cluster);
         if (st.code == TESS_DENIED) return st;
         if (!tess_ok(st)) continue;
         size_t count = cluster->n_masters;
@@ -99,8 +101,8 @@ tess_status tess_master_link_probe(tess_master_link *link) {
                       link->seeds_text);
 }
 
-static tess_status attempt(tess_master_link *link, tess_method method, const void *request,
-                           int64_t timeout_ms, void *reply) {
+static tess_status attempt(tess_master_link *link, bool any_master, tess_method method,
+                           const void *request, int64_t timeout_ms, void *reply) {
     g_autofree char *master = recall_master(link);
     if (!master) {
         tess_status st = discover(link, timeout_ms);
@@ -108,17 +110,18 @@ static tess_status attempt(tess_master_link *link, tess_method method, const voi
         master = recall_master(link);
         if (!master) return tess_error(TESS_UNAVAILABLE, "the master has gone");
     }
-    tess_status st = tess_rpc_invoke_under(link->canceller, link->rpc, master, method, request,
-                                           timeout_ms, reply);
+    tess_callee callee = {link->rpc, master, link->canceller, any_master ? 0 : link->followed};
+    tess_status st = tess_rpc_invoke_on(&callee, method, request, timeout_ms, reply);
     if (st.code == TESS_UNAVAILABLE || st.code == TESS_TIMEOUT) remember_master(link, NULL);
     return st;
 }
 
-tess_status tess_master_call(tess_master_link *link, tess_method method, const void *request,
-                             int64_t timeout_ms, void *reply) {
+static tess_status persist(tess_master_link *link, bool any_master, tess_method method,
+                           const void *request, int64_t timeout_ms, void *reply) {
     int64_t deadline_ms = tess_now_ms() + timeout_ms;
     for (int64_t pause_ms = PAUSE_MIN_MS;; pause_ms = MIN(pause_ms * 2, PAUSE_MAX_MS)) {
-        tess_status st = attempt(link, method, request, MAX(deadline_ms - tess_now_ms(), 1), reply);
+        tess_status st =
+            attempt(link, any_master, method, request, MAX(deadline_ms - tess_now_ms(), 1), reply);
         if (st.code != TESS_UNAVAILABLE) return st;
         /* The last attempt must have time to fail with a better cause than its own deadline. */
         bool again = tess_now_ms() + 2 * pause_ms < deadline_ms;
@@ -129,6 +132,20 @@ tess_status tess_master_call(tess_master_link *link, tess_method method, const v
         if (!again) return st;
         tess_status_free(st);
     }
+}
+
+tess_status tess_master_call(tess_master_link *link, tess_method method, const void *request,
+                             int64_t timeout_ms, void *reply) {
+    return persist(link, false, method, request, timeout_ms, reply);
+}
+
+tess_status tess_master_call_any(tess_master_link *link, tess_method method, const void *request,
+                                 int64_t timeout_ms, void *reply) {
+    return persist(link, true, method, request, timeout_ms, reply);
+}
+
+void tess_master_link_follow(tess_master_link *link, uint64_t master_id) {
+    link->followed = master_id;
 }
 
 tess_status tess_master_link_settings(tess_master_link *link, int64_t timeout_ms,

@@ -22,6 +22,13 @@ TESS_CHECKED tess_status tess_master_link_probe(tess_master_link *link);
 TESS_CHECKED tess_status tess_master_call(tess_master_link *link, tess_method method,
                                           const void *request, int64_t timeout_ms, void *reply);
 
+/* From now on any other master refuses tess_master_call. A node follows only a master that it has
+ * admitted, so one on old metadata can neither take its commits nor give it segments or advice. */
+void tess_master_link_follow(tess_master_link *link, uint64_t master_id);
+/* As tess_master_call, but any master may answer: for finding out whom to follow. */
+TESS_CHECKED tess_status tess_master_call_any(tess_master_link *link, tess_method method,
+                                              const void *request, int64_t timeout_ms, void *reply);
+
 /* Overwrites the cluster-wide part of `settings` with the master's. */
 TESS_CHECKED tess_status tess_master_link_settings(tess_master_link *link, int64_t timeout_ms,
                                                    tess_settings *settings);

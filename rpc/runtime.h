@@ -10,6 +10,8 @@
 
 #define TESS_CONTAINER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
+#define TESS_IDENTITY_HEADER "tessera-identity-bin"
+
 /* The tag of a gRPC operation, embedded in whatever started it. `done` runs on a loop. */
 typedef struct tess_op {
     void (*done)(struct tess_op *op, bool ok);

@@ -7,6 +7,7 @@
 #include "proto/proto.h"
 #include "rpc/listener.h"
 #include "rpc/route.h"
+#include "rpc/service.h"
 
 enum { ARRIVALS_PER_LOOP = 8, STREAMS_PER_CONNECTION_MAX = 1024, REFUSED_CONNECTION_MS = 2000 };
 
@@ -29,6 +30,7 @@ struct tess_rpc_server {
     tess_listener *listener;
     GHashTable *routes; /* By path, as a tess_slice. Fixed from the start on. */
     GArray *owned;      /* Of possession. */
+    uint64_t identity;
     bool started;
     endpoint admitted, refused;
     atomic_bool stopping;
@@ -134,6 +136,14 @@ tess_status tess_rpc_server_listen(tess_rpc *rpc, const tess_listen_options *opt
 
 const char *tess_rpc_server_address(const tess_rpc_server *server) {
     return server->address;
+}
+
+void tess_rpc_server_set_identity(tess_rpc_server *server, uint64_t identity) {
+    server->identity = identity;
+}
+
+uint64_t tess_rpc_server_identity(const tess_rpc_server *server) {
+    return server->identity;
 }
 
 void tess_rpc_server_add_route(tess_rpc_server *server, const char *path, tess_route *route) {

@@ -5,10 +5,17 @@
 #include "rpc/route.h"
 
 typedef struct {
+    const tess_rpc_server *server;
     const ProtobufCMessageDescriptor *request_type;
     tess_handler_fn fn;
     void *context;
 } bound_method;
+
+static bool is_for_another(const tess_call *call, const tess_rpc_server *server) {
+    tess_slice header = tess_call_header(call, TESS_IDENTITY_HEADER);
+    uint64_t wanted;
+    return tess_take_u64(&header, &wanted) && wanted != tess_rpc_server_identity(server);
+}
 
 static void serve(void *context, tess_call *call, tess_slice bytes) {
     const bound_method *method = context;
@@ -17,6 +24,8 @@ static void serve(void *context, tess_call *call, tess_slice bytes) {
     tess_status st;
     if (!request)
         st = tess_error(TESS_INVALID, "the request is malformed");
+    else if (is_for_another(call, method->server))
+        st = tess_error(TESS_UNAVAILABLE, "this is not the master that the node has admitted");
     else if (tess_call_is_cancelled(call))
         st = tess_error(TESS_CANCELLED, "the caller has gone");
     else
@@ -41,7 +50,7 @@ void tess_rpc_server_add_service(tess_rpc_server *server, const ProtobufCService
             protobuf_c_service_descriptor_get_method_by_name(service, handler->name);
         TESS_ASSERT(types);
         bound_method *method = g_new(bound_method, 1);
-        *method = (bound_method){types->input, handler->fn, context};
+        *method = (bound_method){server, types->input, handler->fn, context};
         tess_rpc_server_own(server, method, g_free);
         g_autofree char *path = tess_method_path(service, handler->name);
         tess_rpc_server_add_pooled_call(server, path, pool, serve, method);

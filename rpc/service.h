@@ -28,11 +28,17 @@ void tess_canceller_cancel(tess_canceller *canceller);
 /* Returns false, at once, if it is or becomes cancelled. */
 bool tess_canceller_sleep(tess_canceller *canceller, int64_t ms);
 
-/* As tess_rpc_invoke. A cancelled call ends with TESS_UNAVAILABLE. */
-TESS_CHECKED tess_status tess_rpc_invoke_under(tess_canceller *canceller, tess_rpc *rpc,
-                                               const char *address, tess_method method,
-                                               const void *request, int64_t timeout_ms,
-                                               void *reply);
+typedef struct {
+    tess_rpc *rpc;
+    const char *address;
+    tess_canceller *canceller; /* Or NULL. A cancelled call ends with TESS_UNAVAILABLE. */
+    uint64_t identity;         /* If not 0, a server with any other refuses the call. */
+} tess_callee;
+
+TESS_CHECKED tess_status tess_rpc_invoke_on(const tess_callee *callee, tess_method method,
+                                            const void *request, int64_t timeout_ms, void *reply);
+/* Before the server is started. A refusal is TESS_UNAVAILABLE, and the handler does not run. */
+void tess_rpc_server_set_identity(tess_rpc_server *server, uint64_t identity);
 
 /* `request` is of the method's type. The handler packs its reply into `reply` with
  * tess_message_pack, or leaves that empty for a message with no field set. */

@@ -86,8 +86,8 @@ static tess_status report_blocks(tess_block_server *blocks, uint32_t generation)
             indexes[i] = g_array_index(list, tess_block_id, next).index;
         }
         page.last = next == list->len;
-        st = tess_master_call(blocks->env.master, TESS_METHOD(dfs__nodes, "Report"), &page,
-                              REPORT_TIMEOUT_MS, NULL);
+        st = tess_master_call_any(blocks->env.master, TESS_METHOD(dfs__nodes, "Report"), &page,
+                                  REPORT_TIMEOUT_MS, NULL);
     }
     return st;
 }
@@ -100,9 +100,10 @@ static tess_status enroll(tess_block_server *blocks, int64_t timeout_ms) {
     TESS_AUTO_MESSAGE Tess__Dfs__HeartbeatReply *answer = NULL;
     TESS_AUTO_MESSAGE Tess__Dfs__EnrollReply *enrolled = NULL;
     tess_status st;
-    TESS_TRY(st, tess_master_call(master, TESS_METHOD(dfs__nodes, "Heartbeat"), &question,
-                                  timeout_ms, &answer));
+    TESS_TRY(st, tess_master_call_any(master, TESS_METHOD(dfs__nodes, "Heartbeat"), &question,
+                                      timeout_ms, &answer));
     TESS_TRY(st, tess_identity_admit(blocks->identity, answer->authority));
+    tess_master_link_follow(master, answer->authority->master_id);
 
     Tess__Dfs__Space space = measure_space(blocks);
     Tess__Dfs__NodeRecord node = TESS__DFS__NODE_RECORD__INIT;
@@ -113,8 +114,8 @@ static tess_status enroll(tess_block_server *blocks, int64_t timeout_ms) {
     request.master_id = answer->authority->master_id;
     request.node = &node;
     request.space = &space;
-    TESS_TRY(st, tess_master_call(master, TESS_METHOD(dfs__nodes, "Enroll"), &request,
-                                  REPORT_TIMEOUT_MS, &enrolled));
+    TESS_TRY(st, tess_master_call_any(master, TESS_METHOD(dfs__nodes, "Enroll"), &request,
+                                      REPORT_TIMEOUT_MS, &enrolled));
     TESS_TRY(st, report_blocks(blocks, enrolled->generation));
     pthread_mutex_lock(&blocks->mutex);
     blocks->generation = enrolled->generation;
@@ -156,8 +157,8 @@ static void beat(void *arg) {
         request.n_deleted_files = deleted->len;
     }
     TESS_AUTO_MESSAGE Tess__Dfs__HeartbeatReply *reply = NULL;
-    tess_status st = tess_master_call(blocks->env.master, TESS_METHOD(dfs__nodes, "Heartbeat"),
-                                      &request, HEARTBEAT_TIMEOUT_MS, &reply);
+    tess_status st = tess_master_call_any(blocks->env.master, TESS_METHOD(dfs__nodes, "Heartbeat"),
+                                          &request, HEARTBEAT_TIMEOUT_MS, &reply);
     if (tess_ok(st)) obey(blocks, request.generation, reply);
     tess_status_free(st);
 }

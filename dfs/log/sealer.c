@@ -138,9 +138,9 @@ static void run_order(void *arg) {
     order_job *job = arg;
     const tess_master_env *env = job->sealer->logs->env;
     TESS_AUTO_MESSAGE void *reply = NULL;
-    tess_status st = tess_rpc_invoke_under(job->sealer->logs->canceller, env->rpc, job->address,
-                                           TESS_METHOD(log_store, job->method), job->order,
-                                           job->timeout_ms, &reply);
+    tess_status st = tess_rpc_invoke_on(
+        &(tess_callee){env->rpc, job->address, job->sealer->logs->canceller, 0},
+        TESS_METHOD(log_store, job->method), job->order, job->timeout_ms, &reply);
     tess_meta_lock(env->meta);
     if (!tess_ok(st)) {
         g_free(job->sealer->last_error);

@@ -44,8 +44,8 @@ static void run_sweep(void *arg) {
     const tess_master_env *env = job->logs->env;
     tess_status st = tess_meta_health(env->meta); /* Else the horizon may never have been stored. */
     if (tess_ok(st))
-        st = tess_rpc_invoke_under(job->logs->canceller, env->rpc, job->address,
-                                   TESS_METHOD(log_store, "Sweep"), job->order, TIMEOUT_MS, NULL);
+        st = tess_rpc_invoke_on(&(tess_callee){env->rpc, job->address, job->logs->canceller, 0},
+                                TESS_METHOD(log_store, "Sweep"), job->order, TIMEOUT_MS, NULL);
     tess_meta_lock(env->meta);
     job->state->running = false;
     if (!tess_ok(st)) job->state->due_ms = tess_now_ms() + RETRY_MS;

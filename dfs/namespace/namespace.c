@@ -1,5 +1,6 @@
 /* The namespace server's life, and the sweeper that acts on the passing of time. */
 #include "dfs/namespace/internal.h"
+#include "rpc/service.h"
 
 enum { SWEEP_PERIOD_MS = 100, STALL_MS = 1000 };
 
@@ -32,6 +33,7 @@ tess_status tess_namespace_start(const tess_master_env *env, tess_namespace **ou
     tess_namespace *names = g_new0(tess_namespace, 1);
     names->env = *env;
     names->random = g_rand_new();
+    tess_rpc_server_set_identity(env->server, tess_meta_authority(env->meta).master_id);
     tess_status st = open_parts(names);
     if (!tess_ok(st)) {
         tess_namespace_free(names);

@@ -99,18 +99,17 @@ static void swap_metadata(fixture *f, const char *other) {
     test_cluster_start_master(f->cluster);
 }
 
-/* The master learns of unflushed bytes only from heartbeats. */
-static bool master_has_heard_of_rows_in(fixture *f, size_t region) {
+static bool master_has_given_up_on_the_node(fixture *f) {
     tessera_region *regions = NULL;
     size_t count = 0;
     assert_done(tessera_list_regions(f->client, "t", &regions, &count));
-    bool heard = regions[region].bytes > 0;
+    bool ownerless = strcmp(regions[0].node, "") == 0;
     tessera_free(regions);
-    return heard;
+    return ownerless;
 }
 
-static void a_master_on_old_metadata_makes_no_node_forget_a_newer_table(void **state) {
-    fixture *f = fixture_start(state, 1, "lease=4s");
+static void a_master_on_old_metadata_is_ignored_and_costs_no_write(void **state) {
+    fixture *f = fixture_start(state, 1, "block_size=64KiB");
     assert_rows(f, "");
     g_autofree char *old = copy_metadata(f);
     fixture newer = *f;
@@ -121,12 +120,16 @@ static void a_master_on_old_metadata_makes_no_node_forget_a_newer_table(void **s
     put(&newer, "row", "logged");
 
     swap_metadata(f, old);
-    put(f, "a", "v");
-    assert_eventually(master_has_heard_of_rows_in(f, 0));
-    put(f, "z", "v"); /* A second heartbeat shows that the node has had the reply to the first. */
-    assert_eventually(master_has_heard_of_rows_in(f, 2));
+    g_autofree char *filler = g_strnfill(40000, 'x'); /* So that the log wants new segments. */
+    for (int i = 0; i < 20; i++) put(f, "a", filler);
+    assert_eventually(master_has_given_up_on_the_node(f));
+    put(f, "a", "last");
     swap_metadata(f, old);
     assert_rows(&newer, "row=logged");
+    test_cluster_cut_power(f->cluster, 0);
+    test_cluster_start_node(f->cluster, 0);
+    assert_rows(&newer, "row=logged");
+    assert_rows(f, "a=last");
     tessera_table_close(newer.table);
 }
 
@@ -290,7 +293,7 @@ int main(void) {
         FIXTURE_TEST(owners_that_die_before_flushing_have_their_logs_replayed_in_order),
         FIXTURE_TEST(the_others_take_over_from_a_node_that_stays_away),
         FIXTURE_TEST(rows_are_served_while_the_master_is_down),
-        FIXTURE_TEST(a_master_on_old_metadata_makes_no_node_forget_a_newer_table),
+        FIXTURE_TEST(a_master_on_old_metadata_is_ignored_and_costs_no_write),
         FIXTURE_TEST(each_increment_applies_once_across_restarts_and_reopenings),
         FIXTURE_TEST(a_jump_of_a_nodes_clock_neither_destroys_nor_outranks_a_cell),
         FIXTURE_TEST(writers_wait_for_a_stalled_flush_and_then_go_on),
