@@ -7,6 +7,10 @@
 
 enum { POOL_THREADS = 16, ARENA_CHUNK_BYTES = 64 * TESS_KIB, DRAIN_MS = 3000 };
 
+/* Copying a larger request on its way to a region would hold up a loop's other calls, which include
+ * the node's heartbeats. */
+#define ON_LOOP_MAX_BYTES (2 * TESS_MIB)
+
 enum { BLOCKS = 1, WRITES_ROWS = 2 };
 
 typedef struct {
@@ -58,43 +62,41 @@ struct tess_gateway {
 };
 
 typedef struct {
-    tess_api_fn *fn;
+    const method *method;
     tess_exchange *exchange;
-    tess_arena *arena; /* Holds the request, and this. */
+    tess_arena *arena; /* Holds the request. */
     void *request;
-} pooled_call;
+} invocation;
 
-static void run_pooled(void *arg) {
-    pooled_call *call = arg;
-    tess_status st = tess_exchange_check_wanted(call->exchange);
-    if (tess_ok(st)) st = call->fn(call->exchange, call->request, call->arena);
-    tess_exchange_finish(call->exchange, st);
-    tess_arena_free(call->arena);
+/* Runs the method if `st` is success, and frees the request either way. */
+static void invoke(invocation call, tess_status st) {
+    if (tess_ok(st)) st = call.method->fn(call.exchange, call.request, call.arena);
+    if (!tess_ok(st) || (call.method->flags & BLOCKS)) tess_exchange_finish(call.exchange, st);
+    tess_arena_free(call.arena);
 }
 
-static void serve(void *context, tess_call *call, tess_slice bytes) {
+static void invoke_pooled(void *arg) {
+    g_autofree invocation *call = arg;
+    invoke(*call, tess_exchange_check_wanted(call->exchange));
+}
+
+static void serve(void *context, tess_call *grpc_call, tess_slice bytes) {
     const binding *bound = context;
-    const method *m = bound->method;
-    tess_exchange *exchange;
-    tess_status st = tess_exchange_new(&bound->gateway->exchanges, call, bytes.len,
-                                       m->flags & WRITES_ROWS, &exchange);
+    invocation call = {.method = bound->method};
+    tess_status st = tess_exchange_new(&bound->gateway->exchanges, grpc_call, bytes.len,
+                                       call.method->flags & WRITES_ROWS, &call.exchange);
     if (!tess_ok(st)) {
-        tess_call_finish(call, NULL, st);
+        tess_call_finish(grpc_call, NULL, st);
         return;
     }
-    tess_arena *arena = tess_arena_new(ARENA_CHUNK_BYTES);
-    void *request;
-    st = tess_api_unpack(arena, bound->request_type, bytes, &request);
-    if (tess_ok(st) && (m->flags & BLOCKS)) {
-        pooled_call *pooled = tess_arena_alloc(arena, sizeof *pooled);
-        *pooled = (pooled_call){m->fn, exchange, arena, request};
-        tess_call_watch(call);
-        tess_pool_submit(bound->gateway->pool, run_pooled, pooled);
-        return;
+    call.arena = tess_arena_new(ARENA_CHUNK_BYTES);
+    st = tess_api_unpack(call.arena, bound->request_type, bytes, &call.request);
+    if (tess_ok(st) && ((call.method->flags & BLOCKS) || bytes.len > ON_LOOP_MAX_BYTES)) {
+        tess_call_watch(grpc_call);
+        tess_pool_submit(bound->gateway->pool, invoke_pooled, g_memdup2(&call, sizeof call));
+    } else {
+        invoke(call, st);
     }
-    if (tess_ok(st)) st = m->fn(exchange, request, arena);
-    if (!tess_ok(st)) tess_exchange_finish(exchange, st);
-    tess_arena_free(arena);
 }
 
 tess_status tess_api_open_table(tess_exchange *exchange, tess_arena *arena, const char *name,

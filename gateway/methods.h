@@ -8,7 +8,7 @@
 
 typedef tess_status tess_api_fn(tess_exchange *exchange, const void *request, tess_arena *arena);
 
-/* These run on a loop, and only start their work. On success they own the exchange. */
+/* These may run on a loop, and only start their work. On success they own the exchange. */
 tess_api_fn tess_api_read_rows, tess_api_mutate_row, tess_api_mutate_rows,
     tess_api_check_and_mutate_row, tess_api_read_modify_write_row, tess_api_ping_and_warm;
 

@@ -212,11 +212,12 @@ tess_status tess_api_mutate_rows(tess_exchange *exchange, const void *message, t
     TESS_TRY(st, tess_api_open_table(exchange, arena, request->table_name,
                                      *request->authorized_view_name, &table));
 
-    /* The loop is corked, so each node gets its share as one message. */
     bulk *b = bulk_new(exchange, table, request);
     size_t lanes = CLAMP(b->row_count, 1, LANES_MAX);
     b->lanes = lanes;
+    tess_rpc_cork(); /* So that each node gets its share as one message. */
     while (lanes--) take_next_row(b);
+    tess_rpc_uncork();
 done:
     return st;
 }

@@ -81,7 +81,8 @@ class Api:
     def __init__(self, address, *options):
         limits = [("grpc.max_receive_message_length", -1), ("grpc.max_send_message_length", -1)]
         own = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
-        self.channel = grpc.insecure_channel(address, [*limits, *own, *options])
+        no_retries = ("grpc.enable_retries", 0)
+        self.channel = grpc.insecure_channel(address, [*limits, *own, no_retries, *options])
 
     def __enter__(self):
         return self

@@ -159,8 +159,8 @@ def test_a_stopping_node_answers_the_writes_that_it_has_begun(tmp_path):
                     acknowledged += 1
             return acknowledged
 
-        with ThreadPoolExecutor(8) as pool:
-            counts = pool.map(count_until_refused, range(8))
+        with ThreadPoolExecutor(8) as pool, api:  # Closing ends any call that is left.
+            counts = pool.map(count_until_refused, range(8), timeout=120)
             wait_until(lambda: table.values() > [int64(100)])
             cluster.stop()
             acknowledged = sum(counts)
