@@ -1,5 +1,6 @@
 #include "rpc/runtime.h"
 
+#include <dlfcn.h>
 #include <grpc/byte_buffer_reader.h>
 
 #ifdef __SANITIZE_THREAD__ /* It cannot see how gRPC hands a tag from thread to thread. */
@@ -25,7 +26,16 @@ static void run_loop(void *arg) {
     }
 }
 
+/* Debian builds Abseil, and so gRPC, with a deadlock detector that costs a twentieth of all CPU,
+ * and whose only switch is in C++. Other builds have neither the detector nor this symbol. */
+static void turn_off_deadlock_detector(void) {
+    void (*set_mode)(int) = (void (*)(int))dlsym(
+        RTLD_DEFAULT, "_ZN4absl7debian329SetMutexDeadlockDetectionModeENS0_15OnDeadlockCycleE");
+    if (set_mode) set_mode(0);
+}
+
 tess_rpc *tess_rpc_new(size_t loops) {
+    turn_off_deadlock_detector();
     grpc_init();
     tess_rpc *rpc = g_new0(tess_rpc, 1);
     /* Half of the cores are left for workers, flushes and compactions. */
