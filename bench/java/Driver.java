@@ -58,20 +58,20 @@ public final class Driver {
 
     private String obey(String[] words) throws Exception {
         switch (words[0]) {
-            case "start" -> {
-                CountDownLatch gate = prepareThreads(properties(words));
-                String reply = endInterval();
-                gate.countDown();
-                return reply;
-            }
-            case "watch" -> running.await(Long.parseLong(words[1]), TimeUnit.MILLISECONDS);
-            case "stop" -> {
-                workload.requestStop();
-                running.await();
-            }
-            default -> throw new IllegalArgumentException("unknown command " + words[0]);
+        case "start":
+            CountDownLatch gate = prepareThreads(properties(words));
+            String reply = endInterval();
+            gate.countDown();
+            return reply;
+        case "watch":
+            running.await(Long.parseLong(words[1]), TimeUnit.MILLISECONDS);
+            return endInterval();
+        case "stop":
+            workload.requestStop();
+            running.await();
+            return endInterval();
+        default: throw new IllegalArgumentException("unknown command " + words[0]);
         }
-        return endInterval();
     }
 
     private static Properties properties(String[] words) {
@@ -88,55 +88,54 @@ public final class Driver {
         int threads = Integer.parseInt(properties.getProperty("threadcount"));
         boolean loading = properties.getProperty("dotransactions", "true").equals("false");
         long rows = Long.parseLong(properties.getProperty("recordcount"));
-        AtomicLong rowsToLoad = loading ? new AtomicLong(rows) :
-                null;
-                CountDownLatch gate = new CountDownLatch(1);
-                workload = new CoreWorkload();
-                workload.init(properties);
-                running = new CountDownLatch(threads);
-                for (int i = 0; i < threads; i++) {
-                    DB db = binding.getDeclaredConstructor().newInstance();
-                    db.setProperties(properties);
-                    db.init();
-                    new Thread(() -> runThread(gate, db, rowsToLoad)).start();
-                }
-                return gate;
-            }
-
-            private void runThread(CountDownLatch gate, DB db, AtomicLong rowsToLoad) {
-                try {
-                    gate.await();
-                    work(new CheckedDB(db), rowsToLoad);
-                    db.cleanup();
-                } catch (InterruptedException | DBException error) {
-                    throw new IllegalStateException(error);
-                }
-                running.countDown();
-            }
-
-            /** Loads rows until none is left or, if rowsToLoad is null, runs the workload's mix. */
-            private void work(DB db, AtomicLong rowsToLoad) {
-                while (!workload.isStopRequested()) {
-                    long startNs = System.nanoTime();
-                    if (rowsToLoad == null) {
-                        workload.doTransaction(db, null);
-                    } else if (rowsToLoad.getAndDecrement() > 0) {
-                        workload.doInsert(db, null);
-                    } else {
-                        break;
-                    }
-                    latenciesNs.recordValue(System.nanoTime() - startNs);
-                }
-            }
-
-            private String endInterval() {
-                Histogram interval = latenciesNs.getIntervalHistogram();
-                long nowNs = System.nanoTime();
-                double seconds = (nowNs - intervalStartNs) / 1e9;
-                intervalStartNs = nowNs;
-                return String.format(
-                    "{\"operations\": %s, \"seconds\": %s, \"p50_us\": %s, \"p99_us\": %s}",
-                    interval.getTotalCount(), seconds, interval.getValueAtPercentile(50) / 1e3,
-                    interval.getValueAtPercentile(99) / 1e3);
-            }
+        AtomicLong rowsToLoad = loading ? new AtomicLong(rows) : null;
+        CountDownLatch gate = new CountDownLatch(1);
+        workload = new CoreWorkload();
+        workload.init(properties);
+        running = new CountDownLatch(threads);
+        for (int i = 0; i < threads; i++) {
+            DB db = binding.getDeclaredConstructor().newInstance();
+            db.setProperties(properties);
+            db.init();
+            new Thread(() -> runThread(gate, db, rowsToLoad)).start();
+        }
+        return gate;
     }
+
+    private void runThread(CountDownLatch gate, DB db, AtomicLong rowsToLoad) {
+        try {
+            gate.await();
+            work(new CheckedDB(db), rowsToLoad);
+            db.cleanup();
+        } catch (InterruptedException | DBException error) {
+            throw new IllegalStateException(error);
+        }
+        running.countDown();
+    }
+
+    /** Loads rows until none is left or, if rowsToLoad is null, runs the workload's mix. */
+    private void work(DB db, AtomicLong rowsToLoad) {
+        while (!workload.isStopRequested()) {
+            long startNs = System.nanoTime();
+            if (rowsToLoad == null) {
+                workload.doTransaction(db, null);
+            } else if (rowsToLoad.getAndDecrement() > 0) {
+                workload.doInsert(db, null);
+            } else {
+                break;
+            }
+            latenciesNs.recordValue(System.nanoTime() - startNs);
+        }
+    }
+
+    private String endInterval() {
+        Histogram interval = latenciesNs.getIntervalHistogram();
+        long nowNs = System.nanoTime();
+        double seconds = (nowNs - intervalStartNs) / 1e9;
+        intervalStartNs = nowNs;
+        return String.format(
+            "{\"operations\": %s, \"seconds\": %s, \"p50_us\": %s, \"p99_us\": %s}",
+            interval.getTotalCount(), seconds, interval.getValueAtPercentile(50) / 1e3,
+            interval.getValueAtPercentile(99) / 1e3);
+    }
+}

@@ -6,9 +6,9 @@
  *     row    u32 count, then for each field a string of its name and a string of its value
  *     string u32 size, then the bytes; numbers are in the machine's order
  *
- * Ownership: a session borrows its table and its buffer. Clients and tables last as long as the
- * JVM. Threads:   a session serves one thread at a time. Failure:   every error becomes an
- * IllegalStateException. */
+ * Ownership: a session borrows its table and its buffer. Clients and tables are never closed.
+ * Threads:   a session serves one thread at a time.
+ * Failure:   every error becomes an IllegalStateException. */
 #include <jni.h>
 #include <stdlib.h>
 
