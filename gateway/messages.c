@@ -2,7 +2,6 @@
 
 #include <glib.h>
 
-enum { NESTING_MAX = 100 }; /* What other parsers of Protocol Buffers allow. */
 /* Two bytes can unpack into a hundred. This is room for the most mutations that the API allows. */
 #define STRUCTS_MAX_BYTES (64 * TESS_MIB)
 
@@ -39,46 +38,6 @@ tess_status tess_api_check_size(const char *what, const void *message, size_t ma
                       max_bytes);
 }
 
-static tess_status malformed(void) {
-    return tess_error(TESS_INVALID, "the request is malformed");
-}
-
-/* `body` is left empty unless the field has a length. */
-static bool take_field(tess_slice *in, uint64_t *number, tess_slice *body) {
-    uint64_t tag, ignored;
-    *body = TESS_EMPTY;
-    if (!tess_take_varint(in, &tag) || tag > UINT32_MAX) return false;
-    *number = tag >> 3;
-    switch (tag & 7) {
-    case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED: return tess_take_bytes(in, body);
-    case PROTOBUF_C_WIRE_TYPE_VARINT: return tess_take_varint(in, &ignored);
-    case PROTOBUF_C_WIRE_TYPE_64BIT: return tess_take_copy(in, sizeof(uint64_t), &ignored);
-    case PROTOBUF_C_WIRE_TYPE_32BIT: return tess_take_copy(in, sizeof(uint32_t), &ignored);
-    default: return false;
-    }
-}
-
-/* protobuf-c recurses as deeply as its input nests, and cuts a string short at a zero byte. */
-static tess_status check_shape(const ProtobufCMessageDescriptor *type, tess_slice in, int depth) {
-    if (depth > NESTING_MAX)
-        return tess_error(TESS_INVALID, "the request is over the limit of %d levels of nesting",
-                          NESTING_MAX);
-    tess_status st = TESS_SUCCESS;
-    while (in.len && tess_ok(st)) {
-        uint64_t number;
-        tess_slice body;
-        if (!take_field(&in, &number, &body)) return malformed();
-        const ProtobufCFieldDescriptor *field =
-            body.len ? protobuf_c_message_descriptor_get_field(type, (unsigned)number) : NULL;
-        if (!field) continue;
-        if (field->type == PROTOBUF_C_TYPE_MESSAGE)
-            st = check_shape(field->descriptor, body, depth + 1);
-        else if (field->type == PROTOBUF_C_TYPE_STRING && memchr(body.ptr, 0, body.len))
-            st = tess_error(TESS_INVALID, "%s may not contain a zero byte", field->name);
-    }
-    return st;
-}
-
 typedef struct {
     tess_arena *arena;
     size_t bytes_left;
@@ -102,12 +61,10 @@ tess_slice tess_api_pack(tess_arena *arena, const void *message) {
 
 tess_status tess_api_unpack(tess_arena *arena, const ProtobufCMessageDescriptor *type,
                             tess_slice bytes, void **out) {
-    tess_status st = check_shape(type, bytes, 1);
-    if (!tess_ok(st)) return st;
     allowance memory = {.arena = arena, .bytes_left = bytes.len + STRUCTS_MAX_BYTES};
     ProtobufCAllocator allocator = {allocate, leave_to_arena, &memory};
-    *out = protobuf_c_message_unpack(type, &allocator, bytes.len, bytes.ptr);
-    if (*out) return TESS_SUCCESS;
-    if (!memory.exhausted) return malformed();
+    tess_status st = tess_message_unpack_with(&allocator, type, bytes, out);
+    if (!memory.exhausted) return st;
+    tess_status_free(st);
     return tess_error(TESS_INVALID, "the request has too many parts; send it as several");
 }

@@ -34,6 +34,12 @@ void *tess_message_unpack(const ProtobufCMessageDescriptor *type, tess_slice byt
 void *tess_message_copy(const void *message);
 void tess_message_free(void *message); /* Accepts NULL. */
 
+/* As tess_message_unpack, but says why, with TESS_INVALID. Both refuse nesting that could overflow
+ * the stack, and strings that hold a zero byte. A NULL `allocator` is the usual one. */
+TESS_CHECKED tess_status tess_message_unpack_with(ProtobufCAllocator *allocator,
+                                                  const ProtobufCMessageDescriptor *type,
+                                                  tess_slice bytes, void **out);
+
 /* Declares a pointer to a message that is freed when it goes out of scope. */
 #define TESS_AUTO_MESSAGE __attribute__((cleanup(tess_message_clear)))
 void tess_message_clear(void *pointer_to_message);
