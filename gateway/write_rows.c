@@ -61,11 +61,13 @@ static void add_outcome(tess_exchange *exchange, size_t index, tess_status outco
 
 /* A missing table fails the call, but only if that hides no entry that may have been applied. */
 static tess_status outcome_of_call(const bulk *b) {
-    for (size_t i = 0; i < b->entry_count; i++)
-        if (b->entries[i].outcome.code != TESS_NOT_FOUND &&
-            b->entries[i].outcome.code != TESS_INVALID)
-            return TESS_SUCCESS;
-    return tess_table_check_not_missing(b->table);
+    bool any_not_found = false; /* If not, what the table's handle knows may be out of date. */
+    for (size_t i = 0; i < b->entry_count; i++) {
+        tess_code code = b->entries[i].outcome.code;
+        if (code != TESS_NOT_FOUND && code != TESS_INVALID) return TESS_SUCCESS;
+        any_not_found |= code == TESS_NOT_FOUND;
+    }
+    return any_not_found ? tess_table_check_not_missing(b->table) : TESS_SUCCESS;
 }
 
 static void finish(bulk *b) {
@@ -124,13 +126,22 @@ static void take_next_row(bulk *b) {
     leave_lane(b);
 }
 
+static bool table_is_missing(const bulk *b) {
+    tess_status st = tess_table_check_not_missing(b->table);
+    bool missing = !tess_ok(st);
+    tess_status_free(st);
+    return missing;
+}
+
 static void on_written(void *arg, tess_status status, tess_written written) {
     entry *first = arg, *next = first;
     bulk *b = first->bulk;
     tess_code code = tess_api_code(status.code, true);
     bool gave_up = code == TESS_UNAVAILABLE || code == TESS_UNKNOWN;
-    bool again_singly = first->run_length > 1 && code != TESS_OK && !gave_up;
-    for (size_t i = 0; i < first->run_length; i++, next = next->next) {
+    /* This settles the whole row. Each further write would ask the master again. */
+    bool no_table = code == TESS_NOT_FOUND && table_is_missing(b);
+    bool again_singly = first->run_length > 1 && code != TESS_OK && !gave_up && !no_table;
+    for (size_t i = 0; next && (no_table || i < first->run_length); i++, next = next->next) {
         next->goes_alone = again_singly;
         if (!again_singly) next->outcome = tess_status_copy(status);
     }

@@ -105,6 +105,17 @@ def test_an_unknown_family_is_not_found(empty, method, fields):
         empty.call(method, **fields)
 
 
+def test_a_busy_row_of_a_missing_table_is_refused_without_trying_each_entry(api):
+    with refused(Code.NOT_FOUND, "missing"):
+        Table(api, f"{INSTANCE}/tables/missing").write_many([WRITE] * 100_000, timeout=20)
+
+
+def test_bad_entries_do_not_make_a_new_table_seem_missing(api):
+    with refused(Code.NOT_FOUND):
+        Table(api, f"{INSTANCE}/tables/late").write(b"r", put())
+    assert api.create(table_id="late").write_many([(b"r", put(timestamp=1))]) == [INVALID]
+
+
 def test_nothing_is_created_twice(api, empty):
     with refused(Code.ALREADY_EXISTS):
         api.create(table_id=empty.name.rpartition("/")[2])
