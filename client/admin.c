@@ -14,7 +14,8 @@ static tess_status change(tessera_client *client, const char *method, const void
     if (!tess_ok(st)) return st;
     st = tess_master_call(client->master, TESS_METHOD(catalog, method), request,
                           MAX(client->timeout_ms, CHANGE_TIMEOUT_MS), NULL);
-    if (st.code != TESS_UNAVAILABLE && st.code != TESS_TIMEOUT) return st;
+    if (st.code != TESS_UNAVAILABLE && st.code != TESS_TIMEOUT && st.code != TESS_CANCELLED)
+        return st;
     st.code = TESS_UNKNOWN;
     return tess_wrap(st, "the change may or may not have been made");
 }

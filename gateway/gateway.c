@@ -11,7 +11,7 @@ enum { POOL_THREADS = 16, ARENA_CHUNK_BYTES = 64 * TESS_KIB, DRAIN_MS = 3000 };
  * the node's heartbeats. */
 #define ON_LOOP_MAX_BYTES (2 * TESS_MIB)
 
-enum { BLOCKS = 1, WRITES_ROWS = 2 };
+enum { BLOCKS = 1, WRITES = 2 };
 
 typedef struct {
     const ProtobufCServiceDescriptor *service;
@@ -27,19 +27,19 @@ typedef struct {
 
 static const method METHODS[] = {
     {DATA, "ReadRows", tess_api_read_rows, 0},
-    {DATA, "MutateRow", tess_api_mutate_row, WRITES_ROWS},
-    {DATA, "MutateRows", tess_api_mutate_rows, WRITES_ROWS},
-    {DATA, "CheckAndMutateRow", tess_api_check_and_mutate_row, WRITES_ROWS},
-    {DATA, "ReadModifyWriteRow", tess_api_read_modify_write_row, WRITES_ROWS},
+    {DATA, "MutateRow", tess_api_mutate_row, WRITES},
+    {DATA, "MutateRows", tess_api_mutate_rows, WRITES},
+    {DATA, "CheckAndMutateRow", tess_api_check_and_mutate_row, WRITES},
+    {DATA, "ReadModifyWriteRow", tess_api_read_modify_write_row, WRITES},
     {DATA, "PingAndWarm", tess_api_ping_and_warm, 0},
     {DATA, "SampleRowKeys", tess_api_sample_row_keys, BLOCKS},
-    {TABLES, "CreateTable", tess_api_create_table, BLOCKS},
+    {TABLES, "CreateTable", tess_api_create_table, BLOCKS | WRITES},
     {TABLES, "GetTable", tess_api_get_table, BLOCKS},
     {TABLES, "ListTables", tess_api_list_tables, BLOCKS},
-    {TABLES, "UpdateTable", tess_api_update_table, BLOCKS},
-    {TABLES, "DeleteTable", tess_api_delete_table, BLOCKS},
-    {TABLES, "DropRowRange", tess_api_drop_row_range, BLOCKS},
-    {TABLES, "ModifyColumnFamilies", tess_api_modify_column_families, BLOCKS},
+    {TABLES, "UpdateTable", tess_api_update_table, BLOCKS | WRITES},
+    {TABLES, "DeleteTable", tess_api_delete_table, BLOCKS | WRITES},
+    {TABLES, "DropRowRange", tess_api_drop_row_range, BLOCKS | WRITES},
+    {TABLES, "ModifyColumnFamilies", tess_api_modify_column_families, BLOCKS | WRITES},
     {TABLES, "GenerateConsistencyToken", tess_api_generate_consistency_token, BLOCKS},
     {TABLES, "CheckConsistency", tess_api_check_consistency, BLOCKS},
     {OPERATIONS, "GetOperation", tess_api_get_operation, BLOCKS},
@@ -84,7 +84,7 @@ static void serve(void *context, tess_call *grpc_call, tess_slice bytes) {
     const binding *bound = context;
     invocation call = {.method = bound->method};
     tess_status st = tess_exchange_new(&bound->gateway->exchanges, grpc_call, bytes.len,
-                                       call.method->flags & WRITES_ROWS, &call.exchange);
+                                       call.method->flags & WRITES, &call.exchange);
     if (!tess_ok(st)) {
         tess_call_finish(grpc_call, NULL, st);
         return;

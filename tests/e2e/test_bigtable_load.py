@@ -1,5 +1,6 @@
 """The gateway under strain: huge cells, readers who stall or leave, and nodes that stop."""
 
+import contextlib
 import signal
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
@@ -167,3 +168,23 @@ def test_a_stopping_node_answers_the_writes_that_it_has_begun(tmp_path):
         cluster.start()
         with Api(cluster.address) as again:
             assert table._replace(api=again).values() == [int64(acknowledged)]
+
+
+def test_a_stopping_node_answers_the_table_changes_that_it_has_begun(tmp_path):
+    with Cluster(tmp_path / "cluster", nodes=1) as cluster, Api(cluster.address) as api:
+        table = api.create()
+
+        def admits_calls():
+            with contextlib.suppress(grpc.RpcError):
+                api.call("PingAndWarm")
+                return True
+            return False
+
+        cluster.master.signal(signal.SIGSTOP)
+        change = api.start("DeleteTable", name=table.name)
+        assert admits_calls()
+        cluster.nodes[0].signal(signal.SIGTERM)
+        wait_until(lambda: not admits_calls())
+        cluster.master.signal(signal.SIGCONT)
+        assert len(list(change)) == 1
+        assert cluster.nodes[0].wait() == 0
