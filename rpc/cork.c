@@ -17,6 +17,10 @@ void tess_rpc_cork(void) {
     cork.depth++;
 }
 
+bool tess_rpc_is_corked(void) {
+    return cork.depth > 0;
+}
+
 void tess_rpc_uncork(void) {
     /* Still corked while these run, so that what they send in turn is gathered as well. */
     while (cork.depth == 1 && cork.count) {

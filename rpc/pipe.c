@@ -1,9 +1,13 @@
 /* The client's end of a pipe: the requests in flight, and the connection that carries them. */
+#include <sched.h>
+
 #include "base/clock.h"
 #include "rpc/stream.h"
 
 /* Requests that time out unsent stay queued. Past this much, the connection is given up. */
 #define STALE_BACKLOG_MAX_BYTES (32 * TESS_MIB)
+
+enum { CROWD_MIN = 3 }; /* Requests in flight. */
 
 typedef struct request {
     struct request *next; /* In a list of those being failed. */
@@ -16,6 +20,7 @@ typedef struct {
     tess_stream stream;
     tess_pipe *pipe; /* A reference. */
     tess_channel *channel;
+    bool gathering; /* A sender will flush what comes meanwhile. Under the pipe's lock. */
     tess_op ended;
     int ends_left; /* The status, and the end of the replies. The loop's. */
     grpc_metadata_array headers, trailers;
@@ -35,6 +40,7 @@ struct tess_pipe { /* Reference-counted: by its owner, its connection and its lo
     int64_t next_expiry_ms; /* No request expires earlier. */
     connection *remote;     /* At most one of these two is set. */
     tess_pipe_route *local;
+    pthread_t last_sender;
     bool closed;
 };
 
@@ -184,6 +190,36 @@ static tess_pipe_route *choose_way(tess_pipe *pipe) {
     return NULL;
 }
 
+/* Under the lock. Replies come in batches, so the threads that they wake come back together. If the
+ * first sent at once, the rest would follow in dribs, and a message costs as much as ten requests.
+ * So it lets the others run first. With a core to spare that takes no time, and a thread that has
+ * the pipe to itself never does it. */
+static bool should_gather(const tess_pipe *pipe) {
+    return g_hash_table_size(pipe->in_flight) >= CROWD_MIN &&
+           !pthread_equal(pipe->last_sender, pthread_self()) && !tess_rpc_is_corked();
+}
+
+/* Takes the lock held, and releases it. */
+static void send_remotely(tess_pipe *pipe, const tess_frame *frame) {
+    connection *remote = pipe->remote;
+    tess_stream *stream = &remote->stream;
+    bool must_flush = tess_stream_put(stream, frame) && !remote->gathering;
+    bool gathers = must_flush && should_gather(pipe);
+    pipe->last_sender = pthread_self();
+    if (must_flush) tess_stream_ref(stream);
+    if (gathers) {
+        remote->gathering = true;
+        pthread_mutex_unlock(&pipe->mutex);
+        sched_yield();
+        pthread_mutex_lock(&pipe->mutex);
+        remote->gathering = false;
+    }
+    pthread_mutex_unlock(&pipe->mutex);
+    if (!must_flush) return;
+    tess_stream_flush(stream);
+    tess_stream_unref(stream);
+}
+
 void tess_pipe_send(tess_pipe *pipe, tess_slice body, int64_t deadline_ms, tess_reply_fn fn,
                     void *arg) {
     request *sent = g_new(request, 1);
@@ -199,22 +235,14 @@ void tess_pipe_send(tess_pipe *pipe, tess_slice body, int64_t deadline_ms, tess_
     g_hash_table_insert(pipe->in_flight, GSIZE_TO_POINTER(id), sent);
     pipe->next_expiry_ms = MIN(pipe->next_expiry_ms, deadline_ms);
     tess_pipe_route *local = choose_way(pipe);
-    tess_stream *idle = NULL;
-    if (local) {
-        pipe = g_atomic_rc_box_acquire(pipe);
-    } else if (tess_stream_put(&pipe->remote->stream, &(tess_frame){.id = id, .body = body})) {
-        idle = &pipe->remote->stream;
-        tess_stream_ref(idle);
+    if (!local) {
+        send_remotely(pipe, &(tess_frame){.id = id, .body = body});
+        return;
     }
+    pipe = g_atomic_rc_box_acquire(pipe); /* For the ticket. */
     pthread_mutex_unlock(&pipe->mutex);
-
-    if (local) {
-        local->handler(local->context, (tess_ticket){&pipe->local_session, id, 0}, body);
-        tess_route_leave(&local->route);
-    } else if (idle) {
-        tess_stream_flush(idle);
-        tess_stream_unref(idle);
-    }
+    local->handler(local->context, (tess_ticket){&pipe->local_session, id, 0}, body);
+    tess_route_leave(&local->route);
 }
 
 typedef struct {

@@ -19,6 +19,7 @@ void tess_rpc_free(tess_rpc *rpc);    /* After its servers, pipes and links. Acc
  * message a stream. Loops are corked while they call out. Never wait for a reply while corked. */
 void tess_rpc_cork(void);
 void tess_rpc_uncork(void);
+bool tess_rpc_is_corked(void);
 /* Calls fn(arg) at the outermost uncork, or at once if the thread is not corked. Returns false, and
  * adds no call, if this thread already has the same one waiting. */
 bool tess_rpc_defer(tess_work_fn fn, void *arg);
