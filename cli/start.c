@@ -130,8 +130,11 @@ static tess_status check_cluster(void *context) {
     size_t running = 0;
     for (child *node = self->children; node < self->children + self->n_children; node++) {
         if (node->pid && waitpid(node->pid, NULL, WNOHANG) == node->pid) {
-            tess_warn("the node on %s has ended; start it again with \"tessera node --master %s\"",
-                      node->address, tess_master_role_address(self->master));
+            g_autofree char *dir = node_dir(self->options.dir, (size_t)(node - self->children));
+            tess_warn("a node has ended; to start it again: tessera node --dir %s --listen %s "
+                      "--master %s --set memory=%" PRIu64,
+                      dir, node->address, tess_master_role_address(self->master),
+                      self->options.settings.memory);
             node->pid = 0;
         }
         running += node->pid != 0;

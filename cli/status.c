@@ -54,6 +54,11 @@ static void print_status(const tessera_cluster_status *status) {
            status->node_count, status->tables, status->regions);
     if (status->regions_waiting) printf(" (%" PRIu32 " not in service)", status->regions_waiting);
     puts(".");
+    if (live < MIN(status->replication, 2))
+        printf("Writes are refused: too few nodes are live for replication %" PRIu32 ".\n",
+               status->replication);
+    else if (live < status->replication)
+        printf("New data gets %zu copies, not %" PRIu32 ".\n", live, status->replication);
 }
 
 static json_t *status_json(const tessera_cluster_status *status) {
@@ -67,7 +72,8 @@ static json_t *status_json(const tessera_cluster_status *status) {
                                                "used_bytes", (json_int_t)node->used_bytes,
                                                "free_bytes", (json_int_t)node->free_bytes));
     }
-    return json_pack("{so sI sI sI}", "nodes", nodes, "tables", (json_int_t)status->tables,
+    return json_pack("{so sI sI sI sI}", "nodes", nodes, "replication",
+                     (json_int_t)status->replication, "tables", (json_int_t)status->tables,
                      "regions", (json_int_t)status->regions, "regions_waiting",
                      (json_int_t)status->regions_waiting);
 }

@@ -96,8 +96,8 @@ tessera_error *tessera_get_status(tessera_client *client, tessera_cluster_status
                                   node->regions, node->used_bytes, node->free_bytes};
     }
     *out = (tessera_cluster_status *)result->body;
-    **out = (tessera_cluster_status){nodes, reply->n_nodes, reply->tables, reply->regions,
-                                     reply->regions_waiting};
+    **out = (tessera_cluster_status){nodes,          reply->n_nodes,         reply->tables,
+                                     reply->regions, reply->regions_waiting, reply->replication};
     return NULL;
 }
 

@@ -375,6 +375,7 @@ typedef struct {
     const tessera_node *nodes;
     size_t node_count;
     uint32_t tables, regions, regions_waiting;
+    uint32_t replication; /* The setting. Above 1, writes need two live nodes. */
 } tessera_cluster_status;
 
 /* Frees what any call below gives through `out`, with all that it points to. */

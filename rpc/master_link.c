@@ -89,16 +89,24 @@ static tess_status discover(tess_master_link *link, int64_t timeout_ms) {
         remember_master(link, count ? cluster->masters[g_random_int() % count] : *seed);
         return st;
     }
-    st.code = TESS_UNAVAILABLE;
+    if (st.code != TESS_TIMEOUT) st.code = TESS_UNAVAILABLE;
     return st;
 }
 
 tess_status tess_master_link_probe(tess_master_link *link) {
     tess_status st = discover(link, DESCRIBE_TIMEOUT_MS);
-    if (st.code != TESS_UNAVAILABLE) return st;
+    tess_code code = st.code;
+    if (code != TESS_UNAVAILABLE && code != TESS_TIMEOUT) return st;
     tess_status_free(st);
-    return tess_error(TESS_UNAVAILABLE, "no cluster at %s; start one with \"tessera start\"",
-                      link->seeds_text);
+    if (code == TESS_TIMEOUT)
+        return tess_error(
+            TESS_UNAVAILABLE,
+            "no answer from %s; if it is a node that is waiting for its master, start that",
+            link->seeds_text);
+    return tess_error(
+        TESS_UNAVAILABLE,
+        "no cluster at %s; start one with \"tessera start\", or name a live node with --cluster",
+        link->seeds_text);
 }
 
 static tess_status attempt(tess_master_link *link, bool any_master, tess_method method,
@@ -106,6 +114,7 @@ static tess_status attempt(tess_master_link *link, bool any_master, tess_method 
     g_autofree char *master = recall_master(link);
     if (!master) {
         tess_status st = discover(link, timeout_ms);
+        if (st.code == TESS_TIMEOUT) st.code = TESS_UNAVAILABLE; /* Nothing was asked of it yet. */
         if (!tess_ok(st)) return st;
         master = recall_master(link);
         if (!master) return tess_error(TESS_UNAVAILABLE, "the master has gone");

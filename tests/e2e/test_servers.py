@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import TESSERA, Server, free_ports, tessera, wait_until
+from harness import TESSERA, Cluster, Server, free_ports, tessera, wait_until
 
 NOBODY = 65534
 
@@ -27,7 +27,9 @@ def free_address():
 
 def test_a_second_server_on_the_same_directory_is_refused(embedded):
     directory = embedded.directory / "data"
-    assert "in use by another server" in refusal("start", "--dir", directory, "--listen", free_address())
+    assert "in use by another server" in refusal(
+        "start", "--dir", directory, "--listen", free_address()
+    )
 
 
 def test_a_second_server_on_the_same_port_is_refused(embedded, tmp_path):
@@ -53,7 +55,10 @@ def test_a_directory_with_other_files_is_left_alone(tmp_path):
         (["start", "--listen", "8086"], "HOST:PORT"),
         (["start", "--config", "/absent"], "No such file"),
         (["master"], "required"),
-        (["node", "--listen=127.0.0.1:0", "--master=127.0.0.1:1", "--set=lease=1s"], "give it to the master"),
+        (
+            ["node", "--listen=127.0.0.1:0", "--master=127.0.0.1:1", "--set=lease=1s"],
+            "give it to the master",
+        ),
     ],
 )
 def test_wrong_usage_is_named_before_anything_is_made(tmp_path, args, message):
@@ -126,3 +131,11 @@ def test_start_runs_node_processes_that_end_with_it_and_keep_their_data(tmp_path
         assert "value=kept" in ask("shell", stdin="get 't', 'z'").stdout
     finally:
         again.stop()
+
+
+def test_status_says_when_too_few_nodes_are_live_to_write(tmp_path):
+    with Cluster(tmp_path, 3, lease="500ms") as cluster:
+        assert "copies" not in cluster.run("status").stdout
+        for node, expected in [(2, "gets 2 copies, not 3"), (1, "Writes are refused")]:
+            cluster.nodes[node].kill()
+            wait_until(lambda expected=expected: expected in cluster.run("status").stdout)
