@@ -1,6 +1,6 @@
 /* Bytes in and out, wherever they are kept. storage/ reads and writes SSTables through these, and
- * so knows nothing of disks or the network. Each struct is the first member of an implementation.
- */
+ * so knows nothing of disks or the network. Each struct is the first member of
+ * an implementation. */
 #pragma once
 
 #include "base/slice.h"

@@ -99,8 +99,8 @@ typedef struct tess_row_op tess_row_op;
 /* Consumes `status`. The op is freed when this returns. */
 typedef void (*tess_row_op_fn)(tess_row_op *op, tess_status status, tess_slice reply);
 
-struct tess_row_op { /* One request, through all its attempts. The first member of each kind of op.
-                      */
+/* One request, through all its attempts. The first member of each kind of op. */
+struct tess_row_op {
     /* For its maker to set. */
     tess_row_op_fn done;
     tess_buf request; /* In the op's own allocation, so it must not grow. */

@@ -191,8 +191,8 @@ tessera_error *tessera_table_open(tessera_client *client, const char *name, tess
     TESS_TRY(st, tess_table_get(client, name, &table));
     TESS_TRY(st, tess_locate(client, table->name, client->timeout_ms, &locations));
     pthread_mutex_lock(&client->mutex);
-    /* A refusal could be older than a Locate that ops rely on, so only routes are taken from here.
-     */
+    /* A refusal could be older than a Locate that ops rely on, so only routes are taken
+     * from here. */
     if (locations->table->disabled)
         tess_message_free(locations);
     else

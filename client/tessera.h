@@ -92,8 +92,8 @@ typedef struct {
     const char *label; /* From tessera_filter_label; else "". */
 } tessera_cell;
 
-/* Cells are in order of family, then qualifier, then newest first. A row with none does not exist.
- */
+/* Cells are in order of family, then qualifier, then newest first. A row with none does
+ * not exist. */
 typedef struct {
     tessera_bytes key;
     const tessera_cell *cells;
@@ -108,8 +108,8 @@ TESSERA_API void tessera_row_free(tessera_row *row);
 /* ---- Filters ----
  * A filter maps a row's cells to other cells, on the server; a row left with none is not returned.
  * NULL passes everything, as a member or a branch too. Filters that take other filters take
- * ownership of them. A bad filter is reported by the call that uses it, whatever the table holds.
- */
+ * ownership of them. A bad filter is reported by the call that uses it, whatever the
+ * table holds. */
 
 typedef struct tessera_filter tessera_filter;
 TESSERA_API tessera_filter *tessera_filter_copy(const tessera_filter *filter);
@@ -189,8 +189,8 @@ TESSERA_RESULT tessera_filter_parse(tessera_bytes text, tessera_filter **out);
 /* Changes to one row, applied in order, all or nothing. Mistakes are reported by the write. */
 typedef struct tessera_mutation tessera_mutation;
 TESSERA_API tessera_mutation *tessera_mutation_new(tessera_bytes row);
-TESSERA_API void tessera_mutation_reset(tessera_mutation *mutation,
-                                        tessera_bytes row); /* To reuse. */
+/* Empties it, for reuse. */
+TESSERA_API void tessera_mutation_reset(tessera_mutation *mutation, tessera_bytes row);
 TESSERA_API void tessera_mutation_free(tessera_mutation *mutation);
 
 TESSERA_API void tessera_mutation_put(tessera_mutation *mutation, const char *family,
@@ -345,8 +345,8 @@ typedef enum { TESSERA_UNCHANGED, TESSERA_ON, TESSERA_OFF } tessera_switch;
 
 typedef struct {
     tessera_change_kind kind;
-    tessera_family
-        family; /* An update replaces the rule and the codec; a drop needs only the name. */
+    /* An update replaces the rule and the codec; a drop needs only the name. */
+    tessera_family family;
 } tessera_family_change;
 
 typedef struct { /* Zero leaves each part as it is. */

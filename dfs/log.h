@@ -38,8 +38,8 @@ uint64_t tess_log_append(tess_log *log, tess_slice head, tess_slice body);
 void tess_log_kick(tess_log *log);
 uint64_t tess_log_position(tess_log *log); /* Of the latest record appended. */
 
-/* Whether no other server can yet have taken over this one's regions. Cheap: asked on every read.
- */
+/* Whether no other server can yet have taken over this one's regions. Cheap: asked on
+ * every read. */
 bool tess_log_has_lease(tess_log *log);
 /* Success if appends are being accepted; else TESS_UNAVAILABLE and why, such as too few live nodes
  * or a full disk. A roll that is going well is not a failure. Cheap: asked on every write. */

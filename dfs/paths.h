@@ -25,8 +25,8 @@ char *tess_dfs_show_path(const char *path);
 /* An entry's file_id is 0 for a directory. The caller frees *out with tess_message_free. */
 TESS_CHECKED tess_status tess_dfs_stat(tess_dfs *dfs, const char *path, Tess__Dfs__Entry **out);
 
-/* Visits a directory's entries in order of name. `entry` is lent, and a failure ends the listing.
- */
+/* Visits a directory's entries in order of name. `entry` is lent, and a failure ends
+ * the listing. */
 typedef tess_status (*tess_dfs_entry_fn)(void *arg, const Tess__Dfs__Entry *entry);
 TESS_CHECKED tess_status tess_dfs_list(tess_dfs *dfs, const char *path, tess_dfs_entry_fn fn,
                                        void *arg);

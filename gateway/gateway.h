@@ -21,7 +21,7 @@ tess_gateway *tess_gateway_new(tess_rpc_server *server, tess_master_link *master
                                size_t budget_bytes);
 
 /* Refuses new calls, and answers the writes in progress, giving up on those that take more than a
- * few seconds. Stopping the server would cut their calls, and clients repeat a write that is cut.
- */
+ * few seconds. Stopping the server would cut their calls, and clients repeat a write that
+ * is cut. */
 void tess_gateway_drain(tess_gateway *gateway); /* Accepts NULL. */
 void tess_gateway_free(tess_gateway *gateway);  /* Accepts NULL. */

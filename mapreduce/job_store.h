@@ -54,6 +54,6 @@ void tess_job_store_end(tess_job_store *store, const tess_job *job, Tess__Job__S
 
 bool tess_job_is_running(const tess_job *job);
 size_t tess_job_count_done(const tess_job *job, size_t from_task, size_t to_task);
-/* The job as clients see it: with progress and counters, and without its plan. The caller frees it.
- */
+/* The job as clients see it: with progress and counters, and without its plan. The caller
+ * frees it. */
 Tess__Job *tess_job_describe(const tess_job *job);

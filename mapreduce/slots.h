@@ -11,8 +11,8 @@
 
 typedef struct tess_slots tess_slots;
 
-/* Borrows `setup`, whose job id is ignored. Calls changed(arg) when an attempt or a process ends.
- */
+/* Borrows `setup`, whose job id is ignored. Calls changed(arg) when an attempt or a
+ * process ends. */
 tess_slots *tess_slots_new(size_t count, const Tess__WorkerSetup *setup, tess_work_fn changed,
                            void *arg);
 void tess_slots_free(tess_slots *slots); /* Kills what runs. Accepts NULL. */

@@ -22,6 +22,6 @@ tess_master *tess_order_master(const tess_order *order);
  * changes of owner. `table` may be gone by the time that this returns. */
 TESS_CHECKED tess_status tess_master_order_table(tess_master *master, const tess_table_entry *table,
                                                  Tess__Order__Kind kind);
-/* Sends each of `orders` until it is obeyed or its epoch is over. For regions that no longer exist.
- */
+/* Sends each of `orders` until it is obeyed or its epoch is over. For regions that no
+ * longer exist. */
 void tess_master_insist(tess_master *master, GHashTable *orders);

@@ -1,6 +1,6 @@
 /* Inside master/: the master itself, and what its files ask of one another.
- * Every function here is called with the metadata lock held. Those that wait give it up meanwhile.
- */
+ * Every function here is called with the metadata lock held. Those that wait give it
+ * up meanwhile. */
 #pragma once
 
 #include "master/catalog.h"
@@ -24,8 +24,8 @@ static inline int64_t tess_master_steady_ms(const tess_master *master) {
     return tess_clock_steady_ms(master->catalog.env->clock);
 }
 
-/* Defines a tess_handler_fn, `name`, that calls name_locked(master, request, reply) under the lock.
- */
+/* Defines a tess_handler_fn, `name`, that calls name_locked(master, request, reply) under
+ * the lock. */
 #define TESS_LOCKED_HANDLER(name)                                                                  \
     static tess_status name(void *context, const void *request, tess_buf *reply) {                 \
         tess_master *master = context;                                                             \
@@ -40,8 +40,8 @@ void tess_master_add_ownership(tess_master *master);
 void tess_master_end_epoch(tess_master *master, tess_txn *txn, uint64_t epoch, bool writer_gone);
 bool tess_master_may_claim(const tess_master *master, const tess_region_entry *region);
 
-/* assigner.c: ends the epochs of silent servers, and finds regions owners. Takes the lock itself.
- */
+/* assigner.c: ends the epochs of silent servers, and finds regions owners. Takes the
+ * lock itself. */
 void tess_master_assign(void *master);
 
 /* change.c: the frame of every change to a table. */

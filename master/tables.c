@@ -101,8 +101,8 @@ static bool was_dropped(const tess_master *master, uint64_t request_id) {
 }
 
 /* Nothing is flushed, so this works on a full disk. The owners are told afterwards, and the caller
- * is answered once they have stopped serving. If that news is lost, their next heartbeat brings it.
- */
+ * is answered once they have stopped serving. If that news is lost, their next heartbeat
+ * brings it. */
 static tess_status drop_table_locked(tess_master *master, const Tess__TableRequest *request,
                                      tess_buf *out) {
     if (was_dropped(master, request->request_id)) return TESS_SUCCESS;

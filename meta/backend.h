@@ -19,8 +19,8 @@ struct tess_meta_backend {     /* The first member of each implementation. */
     TESS_CHECKED tess_status (*scan)(tess_meta_backend *backend, tess_slice prefix,
                                      tess_meta_scan_fn fn, void *arg);
     /* Applies all the changes, in order, or none. `number` is one more than the last commit's. A
-     * shared store must fail if another master has used it. After a failure the outcome is unknown.
-     */
+     * shared store must fail if another master has used it. After a failure the outcome
+     * is unknown. */
     TESS_CHECKED tess_status (*commit)(tess_meta_backend *backend, uint64_t number,
                                        const tess_meta_change *changes, size_t n_changes);
     void (*close)(tess_meta_backend *backend); /* Frees it. */

@@ -24,8 +24,8 @@ TESS_CHECKED tess_status tess_check_cell(tess_slice qualifier, tess_slice value)
 TESS_CHECKED tess_status tess_check_family_name(const char *name);
 TESS_CHECKED tess_status tess_check_namespace_name(const char *name);
 TESS_CHECKED tess_status tess_check_table_name(const char *name); /* "table" or "namespace:table" */
-/* The name by which the master knows a table: the namespace "default" is none. Points into `name`.
- */
+/* The name by which the master knows a table: the namespace "default" is none. Points
+ * into `name`. */
 const char *tess_canonical_table_name(const char *name);
 
 /* `message` is any generated message. What these return is freed with tess_message_free. */

@@ -77,8 +77,8 @@ typedef enum {
 /* The reply to a read is packed rows, followed by this. */
 typedef struct {
     tess_read_end end;
-    tess_slice
-        last_key; /* When paused: the last row looked at, which may have been filtered out. */
+    /* When paused: the last row looked at, which may have been filtered out. */
+    tess_slice last_key;
     uint64_t rows_returned, rows_seen, cells_seen;
     uint64_t filter_state; /* What the filter remembers between rows. Opaque to the client. */
 } tess_read_summary;

@@ -15,8 +15,8 @@ typedef struct {
 } tess_new_file;
 
 typedef struct {
-    GArray
-        *added; /* Of tess_new_file. They take the place of the first removed, or else go on top. */
+    /* Of tess_new_file. They take the place of the first removed, or else go on top. */
+    GArray *added;
     GArray *removed; /* Of guint: ascending indexes into the region's files. */
     int64_t clock_us;
     const tess_generation *flushed; /* If not NULL, the frozen one, which this change saves. */
@@ -24,8 +24,8 @@ typedef struct {
 } tess_file_change;
 
 tess_file_change tess_file_change_new(void);
-/* Merges one family of `view` into a file, and adds that to the change, unless it would be empty.
- */
+/* Merges one family of `view` into a file, and adds that to the change, unless it would
+ * be empty. */
 TESS_CHECKED tess_status tess_file_change_write(tess_file_change *change, tess_region *region,
                                                 const tess_view *view, tess_merge_options options);
 /* Repeats the commit until the master answers it; on success the region reads the new files. */

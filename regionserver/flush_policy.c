@@ -12,8 +12,8 @@ static tess_flush_candidate *largest(tess_flush_candidate *regions, size_t count
     return best;
 }
 
-/* The largest go first under pressure: they free the most for a commit, and make the fewest files.
- */
+/* The largest go first under pressure: they free the most for a commit, and make the
+ * fewest files. */
 void tess_pick_flushes(tess_flush_candidate *regions, size_t count,
                        const tess_flush_limits *limits) {
     size_t staying_bytes = 0;

@@ -27,8 +27,8 @@ TESS_CHECKED tess_status tess_parse_write_record(tess_slice bytes, tess_write_re
 
 TESS_CHECKED tess_status tess_journal_open(const tess_node_env *env, uint64_t node_id,
                                            uint64_t epoch, tess_journal **out);
-/* Once nothing more can be appended: fails the replies that wait, waits for the users, and frees.
- */
+/* Once nothing more can be appended: fails the replies that wait, waits for the users,
+ * and frees. */
 void tess_journal_close(tess_journal *journal);
 tess_journal *tess_journal_use(tess_journal *journal);
 void tess_journal_release(tess_journal *journal);
@@ -40,8 +40,8 @@ bool tess_journal_is_fenced(const tess_journal *journal);
 void tess_journal_note_fenced(tess_journal *journal); /* The server will give the epoch up. */
 
 /* Returns the record's position. When it is durable, `memtable` is published through `number`
- * (unless that is 0), and the ticket is answered. Calls nothing, so the region's lock may be held.
- */
+ * (unless that is 0), and the ticket is answered. Calls nothing, so the region's lock may
+ * be held. */
 uint64_t tess_journal_append(tess_journal *journal, const tess_write_record *record,
                              tess_memtable *memtable, uint64_t number, tess_ticket ticket);
 /* Sends what has been appended: now, or when the thread is uncorked. Hold no lock. */

@@ -1,5 +1,5 @@
-/* The master's orders. Each names regions, and is answered with those for which it has been done.
- */
+/* The master's orders. Each names regions, and is answered with those for which it has
+ * been done. */
 #include "regionserver/region.h"
 
 enum { ORDER_THREADS = 16, THREADS_PER_ORDER = 4, CLAIM_TIMEOUT_MS = 10000 };

@@ -1,6 +1,6 @@
 /* Opening regions. Each earlier owner's log is read once for all the regions that need it, straight
- * into their memtables. They serve at once; their records keep those logs until their first flush.
- */
+ * into their memtables. They serve at once; their records keep those logs until their
+ * first flush. */
 #include <inttypes.h>
 
 #include "regionserver/files.h"
@@ -13,8 +13,8 @@ typedef struct {
     size_t logs_done;
 } opening;
 
-/* The log that the region must replay next, or NULL. Its last is this epoch's, with nothing for it.
- */
+/* The log that the region must replay next, or NULL. Its last is this epoch's, with nothing
+ * for it. */
 static const Tess__LogRef *next_log(const opening *of) {
     const Tess__RegionContent *content = of->region->claimed->content;
     return tess_ok(of->failure) && of->logs_done + 1 < content->n_logs

@@ -10,8 +10,8 @@ enum {
     HOUSEKEEPING_MS = 200,
     JOIN_TIMEOUT_MS = 10000,
     READERS_PER_CORE = 4,
-    /* Well inside a lease, so that a region's next owner never has an earlier time than its last.
-     */
+    /* Well inside a lease, so that a region's next owner never has an earlier time than
+     * its last. */
     CLOCK_TOLERANCE_US = 500000,
 };
 

@@ -41,8 +41,8 @@ int64_t tess_server_time_us(const tess_region_server *server);
 /* The current journal, to be given back with tess_journal_release; or NULL. */
 tess_journal *tess_server_journal(tess_region_server *server);
 
-tess_region *tess_server_find(tess_region_server *server,
-                              uint64_t region_id);          /* A reference, or NULL. */
+/* A reference, or NULL. */
+tess_region *tess_server_find(tess_region_server *server, uint64_t region_id);
 GPtrArray *tess_server_regions(tess_region_server *server); /* It holds a reference to each. */
 /* Takes the reference. Does nothing more if the region's epoch has ended. */
 void tess_server_add(tess_region_server *server, tess_region *region);

@@ -37,8 +37,8 @@ static void forget(pending_write *done) {
     if (done->is_copy) g_free(done);
 }
 
-/* Everything from here to conclude() runs under the region's lock, and takes the write on success.
- */
+/* Everything from here to conclude() runs under the region's lock, and takes the write
+ * on success. */
 
 static bool has_room(const tess_region *region) {
     const tess_region_server *server = region->server;

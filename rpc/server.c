@@ -34,8 +34,8 @@ struct tess_rpc_server {
     bool started;
     endpoint admitted, refused;
     atomic_bool stopping;
-    atomic_size_t
-        unfinished; /* Arrivals, awaited or in service, and endpoints not yet shut down. */
+    /* Arrivals, awaited or in service, and endpoints not yet shut down. */
+    atomic_size_t unfinished;
 };
 
 bool tess_route_enter(tess_route *route) {

@@ -18,8 +18,8 @@ void tess_block_add(tess_block_builder *builder, tess_slice row, const tess_entr
 void tess_block_finish(tess_block_builder *builder, tess_buf *out);
 void tess_block_builder_free(tess_block_builder *builder);
 
-/* Borrows the block's bytes, and may not be moved. Calls return false if the bytes are malformed.
- */
+/* Borrows the block's bytes, and may not be moved. Calls return false if the bytes
+ * are malformed. */
 typedef struct {
     tess_slice runs;
     const uint8_t *run_offsets;

@@ -16,8 +16,8 @@ typedef struct {
 typedef struct {
     tess_cursor *cursor;
     bool is_in_column, has_delete;
-    int64_t
-        deleted_from_us; /* The oldest timestamp that its deletes in this column have reached. */
+    /* The oldest timestamp that its deletes in this column have reached. */
+    int64_t deleted_from_us;
 } tess_column_layer;
 
 typedef struct {

@@ -185,8 +185,8 @@ static tess_status advance(tess_evaluator *e) {
     return check_budgets(e);
 }
 
-/* ---- Looking ahead. The stages are whatever comes before the node, in the chains above it. ----
- */
+/* ---- Looking ahead. The stages are whatever comes before the node, in the chains above
+ * it. ---- */
 
 /* A pass may end once it has its answer, unless a WHILE could yet end the scan at a later cell. */
 static bool must_go_on(const tess_evaluator *e, const tess_filter_node *node, bool answered) {

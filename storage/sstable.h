@@ -27,8 +27,8 @@ typedef struct {
 tess_row_counts tess_sstable_rows(const tess_sstable *table);
 
 /* Sets `row` to a key about part/parts of the way through the file's bytes that are `within`. The
- * answer never falls as `part` rises. It is empty, for every part, if the index has no key there.
- */
+ * answer never falls as `part` rises. It is empty, for every part, if the index has no
+ * key there. */
 TESS_CHECKED tess_status tess_sstable_divide(const tess_sstable *table, tess_range within,
                                              uint32_t part, uint32_t parts, tess_buf *row);
 

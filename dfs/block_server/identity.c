@@ -17,8 +17,8 @@ typedef struct {
 struct tess_identity {
     char *path;
     uint64_t node_id;
-    pthread_mutex_t
-        saving; /* Held across a write, and taken before `mutex`. Guards the next two. */
+    /* Held across a write, and taken before `mutex`. Guards the next two. */
+    pthread_mutex_t saving;
     tess_state_file file;
     allegiance saved;
     pthread_mutex_t mutex; /* Guards `seen`, which is ahead of `saved` only in its commit. */

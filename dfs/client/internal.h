@@ -54,14 +54,14 @@ typedef struct tess_dfs_stream tess_dfs_stream;
 tess_dfs_stream *tess_dfs_stream_new(size_t replicas_min, int64_t stall_ms);
 void tess_dfs_stream_free(tess_dfs_stream *stream); /* Need not wait for replies. Accepts NULL. */
 void tess_dfs_stream_add(tess_dfs_stream *stream, uint64_t node_id, tess_dfs_route *route);
-/* Sends `packet` to each healthy replica that has not had it. It opens with room for the request.
- */
+/* Sends `packet` to each healthy replica that has not had it. It opens with room for
+ * the request. */
 void tess_dfs_stream_send(tess_dfs_stream *stream, tess_block_request request, tess_buf *packet);
 /* Waits until no healthy replica has more than `unanswered_max` packets unanswered, dropping any
  * that stalls while enough others do not. Returns whether enough are left. */
 bool tess_dfs_stream_wait(tess_dfs_stream *stream, size_t unanswered_max);
-/* Adds the replicas' node ids, as uint64_t, to the first array or, unless it is NULL, the second.
- */
+/* Adds the replicas' node ids, as uint64_t, to the first array or, unless it is NULL,
+ * the second. */
 void tess_dfs_stream_nodes(tess_dfs_stream *stream, GArray *healthy, GArray *failed);
 /* Why a replica failed: a cause that will not pass, if there is one. Success if none has failed. */
 TESS_CHECKED tess_status tess_dfs_stream_failure(tess_dfs_stream *stream);

@@ -149,8 +149,8 @@ static void ignore_answer(void *arg, tess_status status, tess_slice reply) {
     tess_status_free(status);
 }
 
-/* A replica that has been left behind would keep its part of the block as long as the file lives.
- */
+/* A replica that has been left behind would keep its part of the block as long as the
+ * file lives. */
 static void abort_replica(const replica *r) {
     tess_buf bytes = {0};
     tess_block_put_request(

@@ -80,8 +80,8 @@ static bool has_lost_a_replica(const tess_dfs_writer *writer) {
     return failure.code != TESS_OK;
 }
 
-/* Replaces replicas that fail while the master has others, and waits for nodes if too few remain.
- */
+/* Replaces replicas that fail while the master has others, and waits for nodes if too
+ * few remain. */
 static tess_status send_first_packet(tess_dfs_writer *writer, tess_block_request request) {
     int64_t deadline_ms = tess_now_ms() + writer->dfs->patience_ms;
     for (;;) {

@@ -172,8 +172,8 @@ static void on_heartbeat_reply(void *arg, tess_status outcome, tess_slice reply)
     tess_log_peer *peer = arg;
     pthread_mutex_lock(&peer->log->mutex);
     peer->beating = false;
-    /* Taking in a huge record can keep a node busy, and sending it again would only prolong that.
-     */
+    /* Taking in a huge record can keep a node busy, and sending it again would only
+     * prolong that. */
     const tess_log_round *round = &peer->log->round;
     if (outcome.code == TESS_TIMEOUT && tess_now_ms() < round->begun_ms + allowance_ms(round))
         tess_status_free(outcome);

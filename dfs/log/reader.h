@@ -21,7 +21,7 @@ bool tess_log_reader_has_more(const tess_log_reader *reader);
 TESS_CHECKED tess_status tess_log_reader_next(tess_log_reader *reader, tess_log_frame *frame,
                                               tess_slice *bytes);
 
-/* Says how the first `size` bytes of this node's replica end. Damage is a finding, not a failure.
- */
+/* Says how the first `size` bytes of this node's replica end. Damage is a finding, not
+ * a failure. */
 TESS_CHECKED tess_status tess_log_scan(const tess_node_env *env, uint64_t segment_id, uint64_t size,
                                        Tess__LogReplica *out);

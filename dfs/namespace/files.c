@@ -5,8 +5,8 @@
  *     | discard, or the          v  | a reference
  *     +-- hold's end --------> unused --delete_delay--> deleted --every node confirms--> no record
  *
- * Only the last two steps are commits. The rest is rebuilt at each start, which restarts the waits.
- */
+ * Only the last two steps are commits. The rest is rebuilt at each start, which restarts
+ * the waits. */
 #include <inttypes.h>
 
 #include "base/logging.h"

@@ -26,8 +26,8 @@ typedef struct {
     GHashTable *files; /* ns_file, by token. */
 } ns_hold;
 
-/* It counts only while its generation is the node's, so a node's blocks are forgotten in one step.
- */
+/* It counts only while its generation is the node's, so a node's blocks are forgotten in
+ * one step. */
 typedef struct {
     uint32_t slot; /* In the file record's nodes. */
     uint32_t generation;

@@ -1,5 +1,5 @@
-/* Nodes: who they are, whether they are live, and the Nodes service that their block servers call.
- */
+/* Nodes: who they are, whether they are live, and the Nodes service that their block
+ * servers call. */
 #include <inttypes.h>
 
 #include "base/logging.h"

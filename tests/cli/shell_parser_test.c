@@ -37,8 +37,8 @@ static void show_items(GString *out, const tess_literal *items, size_t count, bo
     }
 }
 
-/* Each statement as "variable=receiver.command(arguments) ", and each error as "LINE:COLUMN why ".
- */
+/* Each statement as "variable=receiver.command(arguments) ", and each error as "LINE:COLUMN
+ * why ". */
 static char *parse(tess_slice script, GString *prompts) {
     text_source source = {{read_line, NULL}, script, prompts};
     tess_parser *parser = tess_parser_new(&source.source);

@@ -8,8 +8,8 @@
 
 typedef struct test_cluster test_cluster;
 
-/* `settings` is lines of NAME=VALUE. Replication is the smaller of 3 and `nodes`, unless they say.
- */
+/* `settings` is lines of NAME=VALUE. Replication is the smaller of 3 and `nodes`, unless
+ * they say. */
 test_cluster *test_cluster_start(size_t nodes, const char *settings);
 void test_cluster_stop(test_cluster *cluster); /* And removes its data. Close its clients first. */
 
@@ -20,8 +20,8 @@ tessera_client *test_cluster_client(test_cluster *cluster); /* Lent until the st
 const char *test_cluster_master_dir(const test_cluster *cluster);
 void test_cluster_stop_master(test_cluster *cluster);
 void test_cluster_start_master(test_cluster *cluster);
-void test_cluster_cut_power(test_cluster *cluster,
-                            size_t node); /* Stops it, and loses what is unsynced. */
+/* Stops it, and loses what is unsynced. */
+void test_cluster_cut_power(test_cluster *cluster, size_t node);
 void test_cluster_start_node(test_cluster *cluster, size_t node);
 
 const char *test_cluster_node_address(const test_cluster *cluster, size_t node);

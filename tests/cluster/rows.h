@@ -1,5 +1,5 @@
-/* A cluster with the table "t": one family, "f", of one version, in regions split at "h" and "p".
- */
+/* A cluster with the table "t": one family, "f", of one version, in regions split at "h"
+ * and "p". */
 #pragma once
 
 #include "cluster/cluster.h"
