@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "proto/proto.h"
 
-enum { SAMPLE_BYTES = 256 * 1024, COLUMNS_LISTED_MAX = 12 };
+enum { SAMPLE_BYTES = 256 * 1024, COLUMNS_LISTED_MAX = 12, NAME_SHOWN_BYTES = 40 };
 
 typedef struct {
     tess_slice name;
@@ -17,6 +17,7 @@ typedef struct {
     tess_input *input;
     tess_csv_notes *notes;
     tess_csv_layout layout;
+    tess_quoting quoting;
     tess_csv_record record;
     uint64_t line, next_line; /* Where `record` begins, and where the next one does. */
     tess_arena *header;       /* Holds what the rest point to. */
@@ -57,11 +58,15 @@ static tess_status explain(csv_reader *reader, tess_csv_outcome outcome) {
     size_t field = reader->record.n_fields;
     switch (outcome) {
     case TESS_CSV_UNCLOSED_QUOTE:
-        return tess_error(TESS_INVALID, "the quote that opens field %zu is never closed", field);
+        return tess_error(TESS_INVALID,
+                          "the quote that opens field %zu is never closed; close it or, if quotes "
+                          "are ordinary text, give --quoting none",
+                          field);
     case TESS_CSV_TEXT_AFTER_QUOTE:
         return tess_error(TESS_INVALID,
                           "the quote that opens field %zu is not closed at the field's end; "
-                          "close it, and write each quote inside it as \"\"",
+                          "close it, and write each quote inside it as \"\"; or, if quotes are "
+                          "ordinary text, give --quoting none",
                           field);
     case TESS_CSV_TOO_WIDE:
         return tess_error(TESS_INVALID, "too many fields: the limit is %d", TESS_CSV_FIELDS_MAX);
@@ -145,19 +150,60 @@ done:
     return st;
 }
 
+static char *show_name(tess_slice name) {
+    g_autofree char *text = tess_escaped(tess_slice_of(name.ptr, MIN(name.len, NAME_SHOWN_BYTES)));
+    return tess_format("\"%s%s\"", text, name.len > NAME_SHOWN_BYTES ? "..." : "");
+}
+
+/* The header's names, without that of the field `except`. The caller frees them. */
+static char *show_names(const tess_csv_record *header, size_t except) {
+    GString *names = g_string_new(NULL);
+    size_t count = 0;
+    for (size_t i = 0; i < header->n_fields; i++) {
+        tess_slice name = tess_csv_trim(header->fields[i]);
+        if (i == except || name.len == 0 || ++count > COLUMNS_LISTED_MAX) continue;
+        g_autofree char *shown = show_name(name);
+        g_string_append_printf(names, "%s%s", count > 1 ? ", " : "", shown);
+    }
+    if (count > COLUMNS_LISTED_MAX)
+        g_string_append_printf(names, " and %zu more", count - COLUMNS_LISTED_MAX);
+    return g_string_free(names, false);
+}
+
+static void note_header(const csv_reader *reader) {
+    tess_csv_notes *notes = reader->notes;
+    g_autofree char *key = show_name(tess_csv_trim(reader->record.fields[reader->key_field]));
+    g_autofree char *columns = show_names(&reader->record, reader->key_field);
+    g_autofree char *line = tess_format("Row key: %s; columns: %s\n", key, columns);
+    if (!notes->headers) {
+        notes->headers = g_string_new(NULL);
+        notes->key_column = g_steal_pointer(&key);
+    }
+    if (!strstr(notes->headers->str, line)) g_string_append(notes->headers, line);
+}
+
+void tess_csv_notes_clear(tess_csv_notes *notes) {
+    g_free(notes->key_column);
+    if (notes->headers) g_string_free(notes->headers, true);
+    *notes = (tess_csv_notes){0};
+}
+
+static tess_status refuse_possible_title(const tess_csv_record *header) {
+    g_autofree char *names = show_names(header, SIZE_MAX);
+    return tess_error(TESS_INVALID,
+                      "%s could be the header, or a title above it; "
+                      "name the header's key column with --key",
+                      names);
+}
+
 static tess_status find_key(csv_reader *reader, const char *key) {
     const tess_csv_record *header = &reader->record;
     size_t matches = key ? tess_csv_find_column(header, key, &reader->key_field) : 1;
     if (matches == 1) return TESS_SUCCESS;
     g_autofree char *shown = tess_escaped(tess_str(key));
-    g_autoptr(GString) names = g_string_new(NULL);
-    for (size_t i = 0; i < MIN(header->n_fields, COLUMNS_LISTED_MAX); i++) {
-        g_autofree char *name = tess_escaped(header->fields[i]);
-        g_string_append_printf(names, "%s\"%s\"", i ? ", " : "", name);
-    }
-    return tess_error(TESS_INVALID, "--key \"%s\" matches %s of the header: %s%s", shown,
-                      matches ? "several columns" : "no column", names->str,
-                      header->n_fields > COLUMNS_LISTED_MAX ? ", ..." : "");
+    g_autofree char *names = show_names(header, SIZE_MAX);
+    return tess_error(TESS_INVALID, "--key \"%s\" matches %s of the header: %s", shown,
+                      matches ? "several columns" : "no column", names);
 }
 
 static int compare_columns(const void *a, const void *b) {
@@ -197,11 +243,13 @@ static tess_status read_header(csv_reader *reader, const char *key) {
         return tess_error(TESS_INVALID,
                           "the header has one column, so there is nothing to store beside the key; "
                           "name the --delimiter, or load plain text with --format lines");
+    if (reader->layout.may_be_title) return refuse_possible_title(record);
     reader->header_text = tess_arena_copy(reader->header, bare_text(record));
     reader->header_fields = record->n_fields;
     reader->layout.fields_max = MAX(reader->layout.fields_max, record->n_fields);
     reader->cells = tess_arena_alloc(reader->header, record->n_fields * sizeof *reader->cells);
     TESS_TRY(st, find_key(reader, key));
+    note_header(reader);
     st = list_columns(reader);
 done:
     return st;
@@ -220,6 +268,37 @@ static tess_status check_width(const csv_reader *reader) {
         record->n_fields, reader->header_fields);
 }
 
+/* The most tabs on any line of `text` but its first. */
+static size_t most_tabs_on_a_later_line(tess_slice text) {
+    size_t most = 0, tabs = 0;
+    bool is_later = false;
+    for (size_t i = 0; i < text.len; i++) {
+        if (text.ptr[i] == '\n' || text.ptr[i] == '\r') {
+            is_later = true;
+            tabs = 0;
+        }
+        tabs += is_later && text.ptr[i] == '\t';
+        most = MAX(most, tabs);
+    }
+    return most;
+}
+
+/* Much tab-separated text knows no quoting, so two stray quotes may enclose whole records. */
+static tess_status check_joined_lines(const csv_reader *reader) {
+    const tess_csv_record *record = &reader->record;
+    if (record->n_lines == 1 || reader->layout.delimiter != '\t' ||
+        reader->quoting != TESS_QUOTING_UNSTATED)
+        return TESS_SUCCESS;
+    bool in_doubt = most_tabs_on_a_later_line(record->text) + 1 >= reader->named_fields;
+    for (size_t i = 0; !in_doubt && i < record->n_fields; i++)
+        in_doubt = most_tabs_on_a_later_line(record->fields[i]) > 0;
+    if (!in_doubt) return TESS_SUCCESS;
+    return tess_error(TESS_INVALID,
+                      "quotes join this line and the next %" PRIu64 ", which could be records of "
+                      "their own; give --quoting none if they are, or else --quoting rfc4180",
+                      record->n_lines - 1);
+}
+
 static tess_slice field_at(const tess_csv_record *record, size_t index) {
     return index < record->n_fields ? record->fields[index] : TESS_EMPTY;
 }
@@ -228,7 +307,8 @@ static tess_status add_record(csv_reader *reader, uint8_t family, tess_cell_sort
     if (tess_equal(bare_text(&reader->record), reader->header_text))
         return tess_error(TESS_INVALID, "the header is repeated; remove this line, or give files "
                                         "that were joined as separate operands");
-    tess_status st = check_width(reader);
+    tess_status st = check_joined_lines(reader);
+    if (tess_ok(st)) st = check_width(reader);
     if (!tess_ok(st)) return st;
     size_t count = 0;
     for (const column *c = reader->columns; c < reader->columns + reader->n_columns; c++) {
@@ -263,8 +343,12 @@ done:
 
 tess_status tess_read_csv(tess_input *input, const tess_csv_options *options, uint8_t family,
                           tess_cell_sorter *cells, tess_csv_notes *notes) {
-    csv_reader reader = {
-        .input = input, .notes = notes, .next_line = 1, .header = tess_arena_new(64 * TESS_KIB)};
+    csv_reader reader = {.input = input,
+                         .notes = notes,
+                         .quoting = options->quoting,
+                         .record.ignores_quotes = options->quoting == TESS_QUOTING_NONE,
+                         .next_line = 1,
+                         .header = tess_arena_new(64 * TESS_KIB)};
     tess_status st = find_layout(&reader, *options);
     if (tess_ok(st)) st = read_records(&reader, options->key, family, cells);
     tess_csv_record_clear(&reader.record);

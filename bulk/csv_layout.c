@@ -65,14 +65,59 @@ static void try_records(tess_slice rest, bool at_end, tess_csv_record *record, t
     result->layout.fields_max = seen > 1 ? MAX(result->columns, narrowest) : result->columns;
 }
 
-static trial try_delimiter(tess_slice rest, bool at_end, char delimiter, const char *key) {
+static bool is_comment(const tess_csv_record *record) {
+    return tess_starts_with(tess_csv_trim(record->fields[0]), tess_str("#"));
+}
+
+/* Years do not count, because they often name columns. */
+static bool is_quantity(tess_slice field) {
+    size_t digits = 0;
+    for (size_t i = 0; i < field.len; i++) {
+        if (g_ascii_isdigit(field.ptr[i]))
+            digits++;
+        else if (!strchr("+-.,", field.ptr[i]))
+            return false;
+    }
+    bool has_century =
+        tess_starts_with(field, tess_str("19")) || tess_starts_with(field, tess_str("20"));
+    return digits > 0 && !(has_century && digits >= 4);
+}
+
+static bool looks_like_data(const tess_csv_record *record) {
+    for (size_t i = 0; i < record->n_fields; i++)
+        if (is_quantity(tess_csv_trim(record->fields[i]))) return !is_comment(record);
+    return false;
+}
+
+/* Whether `header` is set apart as a title would be, above what could be the true header. */
+static bool may_be_title(const tess_csv_record *header, tess_slice rest, bool at_end,
+                         char delimiter) {
+    bool is_apart = is_comment(header), in_doubt = false;
+    /* CR CR LF is one line end that was translated twice, rather than an empty row. */
+    if (header->text.ptr[header->text.len - 1] == '\r' && tess_starts_with(rest, tess_str("\r\n")))
+        rest = tess_slice_of(rest.ptr + 2, rest.len - 2);
+    tess_csv_record next = {.ignores_quotes = header->ignores_quotes};
+    while (tess_csv_take_record(&rest, at_end, delimiter, &next) == TESS_CSV_RECORD) {
+        if (tess_csv_count_filled(&next) > 0) {
+            in_doubt = is_apart && !looks_like_data(&next);
+            break;
+        }
+        is_apart = true;
+    }
+    tess_csv_record_clear(&next);
+    return in_doubt;
+}
+
+static trial try_delimiter(tess_slice rest, bool at_end, char delimiter, const char *key,
+                           tess_quoting quoting) {
     trial result = {.layout.delimiter = delimiter};
-    tess_csv_record record = {0};
+    tess_csv_record record = {.ignores_quotes = quoting == TESS_QUOTING_NONE};
     size_t titles = 0;
     for (size_t above = 0; above <= RECORDS_ABOVE_MAX; above++) {
         if (tess_csv_take_record(&rest, at_end, delimiter, &record) != TESS_CSV_RECORD) break;
         if (is_header(&record, key)) {
             result.layout.records_above = above;
+            result.layout.may_be_title = !key && may_be_title(&record, rest, at_end, delimiter);
             result.columns = record.n_fields;
             try_records(rest, at_end, &record, &result);
             break;
@@ -99,12 +144,12 @@ static int compare_trials(const trial *a, const trial *b) {
 static trial best_trial(tess_slice sample, bool at_end, const tess_csv_options *options,
                         const char *key, char *rival) {
     char first = (char)(options->delimiter ? options->delimiter : options->preferred);
-    trial best = try_delimiter(sample, at_end, (char)(first ? first : ','), key);
+    trial best = try_delimiter(sample, at_end, (char)(first ? first : ','), key, options->quoting);
     *rival = 0;
     if (options->delimiter || (options->preferred && best.fitting)) return best;
     for (const char *delimiter = ",;\t|"; *delimiter; delimiter++) {
         if (*delimiter == best.layout.delimiter) continue;
-        trial other = try_delimiter(sample, at_end, *delimiter, key);
+        trial other = try_delimiter(sample, at_end, *delimiter, key, options->quoting);
         int order = compare_trials(&other, &best);
         if (order == 0 && best.fitting) *rival = *delimiter;
         if (order > 0) {
@@ -128,6 +173,7 @@ tess_status tess_csv_find_layout(tess_slice sample, bool at_end, const tess_csv_
     trial best = best_trial(sample, at_end, options, options->key, &rival);
     if (!best.fitting && options->key) best = best_trial(sample, at_end, options, NULL, &rival);
     *out = best.layout;
+    if (options->key) out->may_be_title = false;
     if (!rival) return TESS_SUCCESS;
     return tess_error(TESS_INVALID,
                       "either %s or %s could separate its fields; say which with --delimiter",

@@ -3,16 +3,24 @@
 
 #include "bulk/csv_record.h"
 
+typedef enum {
+    TESS_QUOTING_UNSTATED, /* As RFC 4180, but refused where it may join tab-separated records. */
+    TESS_QUOTING_RFC4180,
+    TESS_QUOTING_NONE,
+} tess_quoting;
+
 typedef struct {
     char delimiter;  /* 0 leaves it to be found. */
     char preferred;  /* Taken, without comparison, if it gives a header; or 0. */
     const char *key; /* The name of the key's column; NULL for the first column. */
+    tess_quoting quoting;
 } tess_csv_options;
 
 typedef struct {
     char delimiter;
     size_t records_above; /* Titles and empty rows before the header. */
     size_t fields_max;    /* More than the header's, if every record ends in spare delimiters. */
+    bool may_be_title;    /* The header, that is. Never if the options name a key. */
 } tess_csv_layout;
 
 /* Fails only if two delimiters fit equally well. If none fits, it gives the likeliest layout, so

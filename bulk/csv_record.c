@@ -83,7 +83,8 @@ static tess_csv_outcome take_field(cursor *c) {
         record->fields = g_renew(tess_slice, record->fields, record->fields_cap);
     }
     tess_slice *field = &record->fields[record->n_fields++];
-    return c->at < c->end && *c->at == '"' ? take_quoted(c, field) : take_plain(c, field);
+    bool is_quoted = c->at < c->end && *c->at == '"' && !record->ignores_quotes;
+    return is_quoted ? take_quoted(c, field) : take_plain(c, field);
 }
 
 tess_csv_outcome tess_csv_take_record(tess_slice *in, bool at_end, char delimiter,

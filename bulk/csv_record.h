@@ -13,6 +13,7 @@ typedef struct { /* Zeroed at first, and reused. Fields point into the text, or 
     tess_slice text;  /* All of it, with its line end. */
     uint64_t n_lines; /* Line ends inside quotes, plus one. */
     tess_arena *unescaped;
+    bool ignores_quotes; /* The caller's to set: every quote is then an ordinary byte. */
 } tess_csv_record;
 
 typedef enum {

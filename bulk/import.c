@@ -1,5 +1,7 @@
 #include "bulk/import.h"
 
+#include <inttypes.h>
+
 #include "base/clock.h"
 #include "base/hash.h"
 #include "bulk/table_writer.h"
@@ -36,6 +38,17 @@ static tess_status adopt(tess_master_link *master, Tess__AdoptRequest *request) 
     return tess_wrap(st, "the table has either all of the load or none; look before you repeat it");
 }
 
+/* A first column that is no key would silently fold the file into a few rows. */
+static tess_status check_default_key(const tess_import_summary *summary) {
+    const tess_load_counts *n = &summary->counts;
+    if (!summary->notes.key_column || n->repeats <= n->rows) return TESS_SUCCESS;
+    return tess_error(TESS_INVALID,
+                      "the first column, %s, was taken for the row key, but %" PRIu64 " of %" PRIu64
+                      " records repeat an earlier key and would overwrite it; name the key's "
+                      "column with --key, even if it is this one",
+                      summary->notes.key_column, n->repeats, n->records);
+}
+
 tess_status tess_import(tess_master_link *master, const tess_import_options *options,
                         tess_import_summary *summary) {
     tess_cell_sorter *cells = tess_cell_sorter_new(options->spill_dir, options->memory_bytes);
@@ -49,6 +62,7 @@ tess_status tess_import(tess_master_link *master, const tess_import_options *opt
     target.timestamp_us = tess_load_timestamp_us(tess_clock_wall_us(tess_system_clock()));
     TESS_TRY(st, tess_write_table_files(dfs, &target, cells, &request));
     summary->counts = tess_cell_sorter_counts(cells);
+    if (!options->key) st = check_default_key(summary);
 done:
     st = tess_ok(st) ? adopt(master, request) : tess_wrap(st, "nothing was loaded");
     tess_dfs_free(dfs);

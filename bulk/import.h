@@ -21,6 +21,7 @@ typedef struct {
     tess_format_kind format;
     const char *key, *encoding; /* Or NULL. */
     char delimiter;             /* Or 0. */
+    tess_quoting quoting;
     const char *spill_dir;
     size_t memory_bytes;
 } tess_import_options;
@@ -30,6 +31,7 @@ typedef struct {
     tess_csv_notes notes;
 } tess_import_summary;
 
+/* Whatever the outcome of either call, the caller clears the notes. */
 TESS_CHECKED tess_status tess_import(tess_master_link *master, const tess_import_options *options,
                                      tess_import_summary *summary);
 

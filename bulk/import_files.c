@@ -24,19 +24,26 @@ static bool has_extension(const char *path, const char *extensions) {
     return strstr(extensions, delimited) != NULL;
 }
 
+static bool has_columns(const tess_import_options *options) {
+    return options->key || options->delimiter || options->quoting != TESS_QUOTING_UNSTATED;
+}
+
 static tess_status choose_format(const tess_import_options *options, const char *path,
                                  tess_format_kind *format) {
     *format = options->format;
+    if (g_str_has_prefix(path, "dfs:") && !g_file_test(path, G_FILE_TEST_EXISTS))
+        return tess_error(TESS_INVALID,
+                          "importing from the cluster's file system is not supported; "
+                          "use: tessera fs cat PATH | tessera import TABLE -");
     if (has_extension(path, ".gz.dz.bz2.xz.zst.zip."))
         return tess_error(TESS_INVALID,
                           "it is compressed; unpack it into a pipe, and import \"-\"");
     if (*format != TESS_FORMAT_BY_NAME) return TESS_SUCCESS;
     if (has_extension(path, ".xlsx.xls.ods.json.jsonl.ndjson.parquet."))
         return tess_error(TESS_INVALID, "this kind of file cannot be imported; save it as CSV");
-    bool has_columns = options->key || options->delimiter;
-    *format = has_extension(path, ".tsv.tab.")                        ? TESS_FORMAT_TSV
-              : has_extension(path, ".txt.text.log.") && !has_columns ? TESS_FORMAT_LINES
-                                                                      : TESS_FORMAT_CSV;
+    *format = has_extension(path, ".tsv.tab.")                                 ? TESS_FORMAT_TSV
+              : has_extension(path, ".txt.text.log.") && !has_columns(options) ? TESS_FORMAT_LINES
+                                                                               : TESS_FORMAT_CSV;
     return TESS_SUCCESS;
 }
 
@@ -48,6 +55,27 @@ typedef struct {
     tess_csv_notes notes;
 } reading;
 
+static tess_status refuse_utf16(tess_input *input) {
+    tess_status st = tess_input_extend(input);
+    if (!tess_ok(st)) return st;
+    tess_slice start = *tess_input_window(input);
+    if (!tess_starts_with(start, tess_str("\xFF\xFE")) &&
+        !tess_starts_with(start, tess_str("\xFE\xFF")))
+        return TESS_SUCCESS;
+    return tess_error(TESS_INVALID,
+                      "line 1: this is not UTF-8 text; name its encoding with --encoding, "
+                      "such as --encoding utf-16, or keep its bytes with --format lines");
+}
+
+/* Consumes `cause`, a failure to read as CSV what nothing said was CSV. */
+static tess_status suggest_lines(tess_status cause) {
+    if (cause.code != TESS_INVALID || strstr(cause.msg, "--format lines")) return cause;
+    tess_status st = tess_error(
+        TESS_INVALID, "%s (it was read as CSV; for plain text, give --format lines)", cause.msg);
+    tess_status_free(cause);
+    return st;
+}
+
 static tess_status read_file(reading *load, const char *path) {
     const tess_import_options *options = load->options;
     g_autofree char *shown = tess_escaped(tess_str(strcmp(path, "-") ? path : "standard input"));
@@ -56,11 +84,16 @@ static tess_status read_file(reading *load, const char *path) {
     tess_status st;
     TESS_TRY(st, choose_format(options, path, &format));
     TESS_TRY(st, tess_input_open(path, options->encoding, &input));
+    bool is_guess = options->format == TESS_FORMAT_BY_NAME;
+    if (is_guess && format == TESS_FORMAT_LINES) TESS_TRY(st, refuse_utf16(input));
     tess_csv_options csv = {options->delimiter, format == TESS_FORMAT_TSV ? '\t' : '\0',
-                            options->key};
+                            options->key, options->quoting};
     st = format == TESS_FORMAT_LINES
              ? tess_read_lines(input, &load->line_key, load->family, load->cells)
              : tess_read_csv(input, &csv, load->family, load->cells, &load->notes);
+    if (is_guess && format == TESS_FORMAT_CSV && !has_columns(options) &&
+        !has_extension(path, ".csv."))
+        st = suggest_lines(st);
 done:
     tess_input_close(input);
     return tess_wrap(st, "%s", shown);

@@ -9,7 +9,7 @@
 #include "cli/commands.h"
 
 typedef struct {
-    char *key, *family, *format, *delimiter, *encoding, *memory, *spill_dir;
+    char *key, *family, *format, *delimiter, *quoting, *encoding, *memory, *spill_dir;
 } import_flags;
 
 static tess_status parse_delimiter(const char *text, char *out) {
@@ -19,6 +19,12 @@ static tess_status parse_delimiter(const char *text, char *out) {
         return TESS_SUCCESS;
     return tess_error(TESS_INVALID,
                       "--delimiter takes one ASCII character other than a quote, or \"tab\"");
+}
+
+static tess_status parse_quoting(const char *text, tess_quoting *out) {
+    *out = g_ascii_strcasecmp(text, "none") == 0 ? TESS_QUOTING_NONE : TESS_QUOTING_RFC4180;
+    if (*out == TESS_QUOTING_NONE || g_ascii_strcasecmp(text, "rfc4180") == 0) return TESS_SUCCESS;
+    return tess_error(TESS_INVALID, "--quoting takes rfc4180 or none");
 }
 
 static tess_status interpret(const tess_invocation *call, const import_flags *flags,
@@ -37,12 +43,14 @@ static tess_status interpret(const tess_invocation *call, const import_flags *fl
     TESS_TRY(st, tess_check_family_name(options->family));
     if (flags->format) TESS_TRY(st, tess_parse_format(flags->format, &options->format));
     if (flags->delimiter) TESS_TRY(st, parse_delimiter(flags->delimiter, &options->delimiter));
+    if (flags->quoting) TESS_TRY(st, parse_quoting(flags->quoting, &options->quoting));
     if (flags->memory)
         TESS_TRY(st, tess_wrap(tess_parse_size(flags->memory, &memory_bytes), "--memory"));
     options->memory_bytes = memory_bytes;
     if (memory_bytes < TESS_MIB) return tess_error(TESS_INVALID, "--memory must be at least 1MiB");
-    if (options->format == TESS_FORMAT_LINES && (flags->key || flags->delimiter))
-        return tess_error(TESS_INVALID, "lines have no columns, so no --key or --delimiter");
+    if (options->format == TESS_FORMAT_LINES && (flags->key || flags->delimiter || flags->quoting))
+        return tess_error(TESS_INVALID,
+                          "lines have no columns, so no --key, --delimiter or --quoting");
 done:
     return st;
 }
@@ -57,6 +65,7 @@ static void print_summary(const char *table, const tess_import_summary *summary,
            " cell%s in %.2f s\n",
            n->records, plural(n->records), table, n->rows, plural(n->rows), n->cells,
            plural(n->cells), (double)took_ms / 1000);
+    if (summary->notes.headers) fputs(summary->notes.headers->str, stdout);
     if (n->repeats)
         printf("%" PRIu64 " record%s repeated an earlier key; the later values were kept\n",
                n->repeats, plural(n->repeats));
@@ -80,11 +89,12 @@ static int run_import(const tess_invocation *call, const import_flags *flags) {
     tess_status st = interpret(call, flags, &options);
     if (!tess_ok(st)) return tess_cli_misuse(call, st);
     tessera_client *client = NULL;
-    tess_import_summary summary;
+    tess_import_summary summary = {0};
     TESS_TRY(st, tess_cli_connect(call, &client));
     TESS_TRY(st, tess_import(tess_client_master(client), &options, &summary));
     print_summary(options.table, &summary, tess_now_ms() - started_ms);
 done:
+    tess_csv_notes_clear(&summary.notes);
     tessera_close(client);
     return tess_cli_finish(call, st);
 }
@@ -100,6 +110,8 @@ int tess_command_import(tess_invocation *call) {
          "csv, tsv or lines (default: by extension, else csv)", "FORMAT"},
         {"delimiter", 0, 0, G_OPTION_ARG_FILENAME, &flags.delimiter,
          "What separates fields (default: found from the file)", "CHAR"},
+        {"quoting", 0, 0, G_OPTION_ARG_FILENAME, &flags.quoting,
+         "rfc4180, or none if quotes are ordinary text", "STYLE"},
         {"encoding", 0, 0, G_OPTION_ARG_FILENAME, &flags.encoding,
          "Convert from this encoding to UTF-8", "NAME"},
         {"memory", 0, 0, G_OPTION_ARG_FILENAME, &flags.memory,

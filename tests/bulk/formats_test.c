@@ -32,6 +32,7 @@ static char *load(const char *name, tess_slice contents, tess_import_options opt
     if (tess_ok(st)) assert_ok(tess_cell_sorter_drain(cells, show_cell, &shown));
     char *result =
         tess_ok(st) ? g_strndup((const char *)tess_buf_slice(&shown).ptr, shown.len) : st.msg;
+    tess_csv_notes_clear(&notes);
     tess_buf_free(&shown);
     tess_cell_sorter_free(cells);
     test_dir_remove(dir);
@@ -101,6 +102,41 @@ static void a_delimiter_inside_every_value_does_not_make_a_title_of_the_header(v
 static void a_title_with_a_comma_is_not_the_header_of_decimal_commas(void **state) {
     expect_csv("Prices, March\nid;name;price\n1;tea;2,5\n2;;3,5\n", NULL,
                "1.name=tea/1.price=2,5/2.price=3,5/");
+}
+
+static void a_header_that_may_be_a_title_needs_a_key(void **state) {
+    const char *const files[] = {"Report,2024\n\nid,v\n1,a\n", "# exported, by tool\nid,v\n1,a",
+                                 "# by, tool\n# rows,1\nid,v\n1,a"};
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
+        expect_bad_csv(files[i], NULL,
+                       "or a title above it; name the header's key column with --key");
+        expect_csv(files[i], "id", "1.v=a/");
+    }
+    expect_bad_csv("Sales, all\n\nland,2024\nfr,1\n", NULL, "line 1: \"Sales\", \"all\" could be");
+    expect_csv("id,v\n\nx,a\n", "id", "x.v=a/");
+    expect_csv("id,v\r\r\nx,a\r\r\n", NULL, "x.v=a/");
+    expect_csv("#id,v\n1,a\n", NULL, "1.v=a/");
+}
+
+static void stray_quotes_do_not_join_tab_separated_records(void **state) {
+    tess_slice text = tess_str("id\tt\n1\t\"open\n2\tb\n3\t12\"\n");
+    expect_refusal("t.tsv", text, (tess_import_options){0}, "line 2: quotes join");
+    expect("t.tsv", text, (tess_import_options){.quoting = TESS_QUOTING_NONE},
+           "1.t=\"open/2.t=b/3.t=12\"/");
+    expect("t.tsv", text, (tess_import_options){.quoting = TESS_QUOTING_RFC4180},
+           "1.t=open\\x0A2\\x09b\\x0A3\\x0912/");
+    expect("t.tsv", tess_str("id\tt\tu\n1\t\"a\nb\"\tc\n"), (tess_import_options){0},
+           "1.t=a\\x0Ab/1.u=c/");
+}
+
+static void a_guessed_format_that_does_not_fit_names_the_option(void **state) {
+    tess_slice wide = BYTES("\xFF\xFEh\0i\0");
+    expect_refusal("t.txt", wide, (tess_import_options){0}, "--encoding utf-16");
+    expect("t.txt", wide, (tess_import_options){.encoding = "utf-16"}, "01.line=hi/");
+    expect("t.txt", wide, (tess_import_options){.format = TESS_FORMAT_LINES},
+           "01.line=\\xFF\\xFEh\\x00i\\x00/");
+    expect_refusal("notes", tess_str("Well, hi\nso, it, goes\n"), (tess_import_options){0},
+                   "--format lines");
 }
 
 static void values_are_stored_as_typed(void **state) {
@@ -192,6 +228,9 @@ int main(void) {
         cmocka_unit_test(files_as_people_save_them_give_one_table),
         cmocka_unit_test(a_delimiter_inside_every_value_does_not_make_a_title_of_the_header),
         cmocka_unit_test(a_title_with_a_comma_is_not_the_header_of_decimal_commas),
+        cmocka_unit_test(a_header_that_may_be_a_title_needs_a_key),
+        cmocka_unit_test(stray_quotes_do_not_join_tab_separated_records),
+        cmocka_unit_test(a_guessed_format_that_does_not_fit_names_the_option),
         cmocka_unit_test(values_are_stored_as_typed),
         cmocka_unit_test(records_with_one_key_apply_as_puts_would),
         cmocka_unit_test(a_bad_record_is_refused_with_its_line_and_cause),

@@ -75,6 +75,18 @@ def test_the_summary_counts_records_that_are_cut_short(cluster):
     assert "1 record had fewer fields than the header" in summary
 
 
+def test_a_default_key_that_mostly_repeats_loads_nothing(cluster):
+    failed = cluster.run("import", "folded", OUI, check=False)
+    assert '"Registry"' in failed.stderr and "--key" in failed.stderr
+    assert cells(cluster, "folded") is None
+    summary = cluster.run("import", "folded", OUI, "--key", "Registry").stdout
+    assert 'Row key: "Registry"; columns: "Assignment", "Organization Name", ' in summary
+
+
+def test_a_path_on_the_cluster_is_pointed_to_a_pipe(cluster):
+    assert "tessera fs cat" in cluster.run("import", "t", "dfs:/a.csv", check=False).stderr
+
+
 def test_a_header_alone_makes_an_empty_table(cluster):
     cluster.run("import", "bare", "-", stdin="k,v\n")
     assert cells(cluster, "bare") == []
