@@ -3,20 +3,44 @@
 #include <glib.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <termios.h>
+#include <unistd.h>
+
+enum { PATIENCE_NS = 300 * 1000 * 1000, EXIT_INTERRUPTED = 128 + SIGINT };
 
 struct tess_interrupt {
     pthread_t listener;
     sigset_t signals;
+    struct termios terminal; /* As it was found. */
     atomic_bool raised, stopping;
     pthread_mutex_t mutex; /* Guards the rest, so that work is not freed while being cancelled. */
     tess_work_fn cancel;
     void *work;
 };
 
+/* The history needs no saving: each line was written as it was entered. */
+static void leave_now(const tess_interrupt *interrupt) {
+    tcsetattr(STDIN_FILENO, TCSANOW, &interrupt->terminal);
+    dprintf(STDERR_FILENO, "\nLeaving; the command may still take effect\n");
+    _exit(EXIT_INTERRUPTED);
+}
+
+/* Offers the way out if the last interrupt has not soon had its effect. */
+static void await_signal(tess_interrupt *interrupt) {
+    if (interrupt->raised) {
+        if (sigtimedwait(&interrupt->signals, NULL, &(struct timespec){0, PATIENCE_NS}) > 0) return;
+        if (interrupt->raised)
+            dprintf(STDERR_FILENO, "\nStill waiting; press Ctrl-C again to leave the shell\n");
+    }
+    int number;
+    TESS_ASSERT(sigwait(&interrupt->signals, &number) == 0);
+}
+
 static void listen_for_signals(void *arg) {
     tess_interrupt *interrupt = arg;
-    int number;
-    while (sigwait(&interrupt->signals, &number) == 0 && !interrupt->stopping) {
+    for (await_signal(interrupt); !interrupt->stopping; await_signal(interrupt)) {
+        if (interrupt->raised) leave_now(interrupt);
         pthread_mutex_lock(&interrupt->mutex);
         interrupt->raised = true;
         if (interrupt->cancel) interrupt->cancel(interrupt->work);
@@ -27,6 +51,7 @@ static void listen_for_signals(void *arg) {
 tess_interrupt *tess_interrupt_start(void) {
     tess_interrupt *interrupt = g_new0(tess_interrupt, 1);
     pthread_mutex_init(&interrupt->mutex, NULL);
+    tcgetattr(STDIN_FILENO, &interrupt->terminal);
     sigemptyset(&interrupt->signals);
     sigaddset(&interrupt->signals, SIGINT);
     pthread_sigmask(SIG_BLOCK, &interrupt->signals, NULL);

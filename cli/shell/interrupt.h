@@ -1,5 +1,6 @@
 /* Turns Ctrl-C into the end of a scan rather than of the process. A thread waits for SIGINT, which
- * every other thread has blocked; so start it before any other thread.
+ * every other thread has blocked; so start it before any other thread. A second Ctrl-C
+ * before the first is cleared ends the process, since not all work can be cancelled.
  * The rest is called from the starting thread, and accepts NULL, which is never interrupted. */
 #pragma once
 

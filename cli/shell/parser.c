@@ -102,9 +102,11 @@ static tess_literal parse_word(tess_parser *parser) {
         bool is_code = parser->token.kind == '.' || parser->token.kind == '(';
         fail_at(parser, word.offset,
                 is_code ? tess_format("cannot evaluate %s: " TESS_NOT_RUBY, shown)
-                        : tess_format("%s is not a value; write '%s' for text, or %s => ... for "
-                                      "an option",
-                                      shown, shown, shown));
+                : parser->token.kind == ':'
+                    ? tess_format("write %s => ... for an option, not %s: ...", shown, shown)
+                    : tess_format("%s is not a value; write '%s' for text, or %s => ... for "
+                                  "an option",
+                                  shown, shown, shown));
     }
     return literal;
 }
@@ -204,6 +206,7 @@ static void parse_statement(tess_parser *parser, tess_statement *out) {
         out->command = parse_name(parser);
     }
     if (at_statement_end(parser)) return;
+    out->has_bare_argument = !out->receiver && parser->token.kind == TESS_TOKEN_WORD;
     tess_literal args =
         parser->token.kind == '(' ? parse_enclosed(parser, ')') : parse_items(parser, 0);
     if (!at_statement_end(parser)) expected(parser, "a comma or the end of the command");

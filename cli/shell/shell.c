@@ -54,7 +54,19 @@ static tess_status run_statement(tess_shell *shell, const tess_statement *statem
     tess_status st = tess_shell_execute(shell, statement);
     if (tess_ok(st) && !shell->exiting)
         tess_output_line(shell->out, "Took %.4f seconds", (double)(tess_now_ns() - start_ns) / 1e9);
-    return tess_first_error(st, tess_output_flush(shell->out));
+    st = tess_first_error(st, tess_output_flush(shell->out));
+    tess_interrupt_clear(shell->interrupt);
+    return st;
+}
+
+/* Consumes `error`. How to write the arguments of a command that does not exist is no help. */
+static tess_status blame_unknown_command(tess_status error, const tess_statement *statement,
+                                         tess_position *where) {
+    if (error.code != TESS_INVALID || !statement->has_bare_argument) return error;
+    const tess_shell_command *command;
+    tess_status unknown = tess_shell_find_command(statement->command, &command);
+    if (!tess_ok(unknown)) *where = (tess_position){.line = statement->line};
+    return tess_first_error(unknown, error);
 }
 
 static int run_statements(tess_shell *shell, tess_line_source *source, bool interactive) {
@@ -63,6 +75,7 @@ static int run_statements(tess_shell *shell, tess_line_source *source, bool inte
         tess_statement statement;
         tess_position where = {0};
         tess_status st = tess_parser_next(parser, &statement, &where);
+        st = blame_unknown_command(st, &statement, &where);
         if (tess_ok(st) && !statement.command) break;
         bool input_broke = st.code == TESS_IO;
         if (tess_ok(st)) {

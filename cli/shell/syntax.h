@@ -42,7 +42,8 @@ typedef struct {
     const char *receiver; /* The t of `t.scan`, or NULL. */
     const tess_literal *args;
     size_t n_args;
-    size_t line; /* Where it starts, counting from 1. */
+    size_t line;            /* Where it starts, counting from 1. */
+    bool has_bare_argument; /* A word follows the command. Set even on a syntax error. */
 } tess_statement;
 
 typedef struct tess_line_source tess_line_source;

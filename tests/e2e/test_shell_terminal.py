@@ -43,9 +43,12 @@ class Terminal:
                 self.type(CTRL_D)
                 assert self.process.wait(30) == 0
         finally:
-            self.process.kill()
-            self.process.wait()
-            os.close(self.fd)
+            self.close()
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        os.close(self.fd)
 
     def type(self, keys):
         os.write(self.fd, keys.encode())
@@ -175,3 +178,22 @@ def test_ctrl_c_stops_a_count(tables, terminal):
         wait_until(terminal.is_waiting)
     assert "Interrupted" in terminal.prompt()
     assert "2 row(s)" in terminal.run("count 'apples'")
+
+
+def test_a_second_ctrl_c_leaves_a_shell_that_waits_for_a_frozen_server(tables, tmp_path):
+    terminal = Terminal(tables, tmp_path)
+    try:
+        terminal.prompt()
+        with interrupted_while_frozen(tables, terminal, "list"):
+            terminal.read_until("Ctrl-C again")
+            terminal.type(CTRL_C)
+            assert terminal.process.wait(30) == 130
+        assert not terminal.is_editing()
+        assert (tmp_path / ".tessera_history").read_text().endswith("list\n")
+    finally:
+        terminal.close()
+
+
+def test_hints_name_the_first_mistake(terminal):
+    assert "unknown command show" in terminal.run("show tables")
+    assert "write LIMIT => ... for an option" in terminal.run("scan 'apples', LIMIT: 1")
