@@ -140,11 +140,14 @@ static tess_status run_on(tessera_client *client, const char *table, const optio
 /* Creating fails if the name is taken, so only a table made here is ever written or dropped. */
 static tess_status run(const tess_invocation *call, const options *chosen, const GPtrArray *plan) {
     g_autofree char *table = tess_format("bench-%08" PRIx32, (uint32_t)tess_random_id());
-    /* Blocked before any library starts a thread, so that Ctrl-C leaves no table behind. */
+    /* Blocked before any library starts a thread, so that Ctrl-C leaves no table behind. They stay
+     * blocked: wrappers such as timeout deliver a signal twice, and people press twice. */
     sigset_t interrupts;
     sigemptyset(&interrupts);
     sigaddset(&interrupts, SIGINT);
     sigaddset(&interrupts, SIGTERM);
+    sigaddset(&interrupts, SIGHUP);
+    sigaddset(&interrupts, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &interrupts, NULL);
     tessera_client *client = NULL;
     tess_status st;
@@ -152,7 +155,6 @@ static tess_status run(const tess_invocation *call, const options *chosen, const
     TESS_TRY(st, create_table(client, table, (size_t)chosen->regions));
     fprintf(stderr, "Loading %" PRId64 " rows into a new table, %s\n", chosen->rows, table);
     st = run_on(client, table, chosen, plan, &interrupts);
-    pthread_sigmask(SIG_UNBLOCK, &interrupts, NULL);
     if (!chosen->keep)
         st = tess_first_error(
             st, tess_wrap(tess_status_of(tessera_drop_table(client, table)), "dropping %s", table));

@@ -119,9 +119,11 @@ def long_bench(cluster):
     return process, table
 
 
-def test_an_interrupted_bench_drops_its_table(cluster):
+@pytest.mark.parametrize("signals", [[signal.SIGINT], [signal.SIGINT, signal.SIGTERM]])
+def test_an_interrupted_bench_drops_its_table(cluster, signals):
     process, table = long_bench(cluster)
-    process.send_signal(signal.SIGINT)
+    for number in signals:
+        process.send_signal(number)
     assert "interrupted" in process.communicate(timeout=60)[1]
     assert cluster.run("regions", table, check=False).returncode == 1
 
