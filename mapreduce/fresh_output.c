@@ -24,9 +24,11 @@ static tess_status check_empty(tessera_table *table, const char *name) {
     TESS_TRY(st, tess_status_of(tessera_scan(table, query, &scanner)));
     TESS_TRY(st, tess_status_of(tessera_scanner_next(scanner, &row)));
     if (row)
-        st = tess_error(
-            TESS_EXISTS,
-            "table %s has rows; add to them with --append, or replace them with --overwrite", name);
+        st = tess_error(TESS_EXISTS,
+                        "table %s has rows; keep them with --append, which replaces only the cells "
+                        "that the job "
+                        "writes, or discard them with --overwrite",
+                        name);
 done:
     tessera_scanner_close(scanner);
     tessera_query_free(query);
