@@ -42,7 +42,7 @@ bool tess_master_may_claim(const tess_master *master, const tess_region_entry *r
 
 /* assigner.c: ends the epochs of silent servers, and finds regions owners. Takes the
  * lock itself. */
-void tess_master_assign(void *master);
+void tess_master_assign(void *arg); /* A thread, given the master. */
 
 /* change.c: the frame of every change to a table. */
 typedef struct {

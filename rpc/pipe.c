@@ -9,12 +9,12 @@
 
 enum { CROWD_MIN = 3 }; /* Requests in flight. */
 
-typedef struct request {
-    struct request *next; /* In a list of those being failed. */
+typedef struct pending {
+    struct pending *next; /* In a list of those being failed. */
     tess_reply_fn fn;
     void *arg;
     int64_t deadline_ms;
-} request;
+} pending;
 
 typedef struct {
     tess_stream stream;
@@ -35,7 +35,7 @@ struct tess_pipe { /* Reference-counted: by its owner, its connection and its lo
     atomic_size_t unfinished; /* Requests whose function has not returned, and connections. */
 
     pthread_mutex_t mutex; /* Guards the rest. */
-    GHashTable *in_flight; /* Of request, by id. */
+    GHashTable *in_flight; /* Of pending, by id. */
     uint64_t last_id;
     int64_t next_expiry_ms; /* No request expires earlier. */
     connection *remote;     /* At most one of these two is set. */
@@ -56,7 +56,7 @@ static void pipe_unref(void *pipe) {
     g_atomic_rc_box_release_full(pipe, pipe_destroy);
 }
 
-static void finish(tess_pipe *pipe, request *done, tess_status status, tess_slice reply) {
+static void finish(tess_pipe *pipe, pending *done, tess_status status, tess_slice reply) {
     done->fn(done->arg, status, reply);
     g_free(done);
     pipe->unfinished--;
@@ -74,14 +74,14 @@ static void answer(tess_pipe *pipe, uint64_t id, tess_status status, tess_slice 
 }
 
 /* Under the lock: takes out the requests that are due by `until_ms`. */
-static request *take_due(tess_pipe *pipe, int64_t until_ms) {
-    request *due = NULL;
+static pending *take_due(tess_pipe *pipe, int64_t until_ms) {
+    pending *due = NULL;
     GHashTableIter iter;
     void *value;
     pipe->next_expiry_ms = INT64_MAX;
     g_hash_table_iter_init(&iter, pipe->in_flight);
     while (g_hash_table_iter_next(&iter, NULL, &value)) {
-        request *candidate = value;
+        pending *candidate = value;
         if (candidate->deadline_ms > until_ms) {
             pipe->next_expiry_ms = MIN(pipe->next_expiry_ms, candidate->deadline_ms);
             continue;
@@ -93,9 +93,9 @@ static request *take_due(tess_pipe *pipe, int64_t until_ms) {
     return due;
 }
 
-static void fail_all(tess_pipe *pipe, request *list, tess_status why) {
+static void fail_all(tess_pipe *pipe, pending *list, tess_status why) {
     while (list) {
-        request *next = list->next;
+        pending *next = list->next;
         finish(pipe, list, tess_status_copy(why), TESS_EMPTY);
         list = next;
     }
@@ -107,7 +107,7 @@ static void reach_end(connection *self) {
     tess_pipe *pipe = self->pipe;
     pthread_mutex_lock(&pipe->mutex);
     pipe->remote = NULL;
-    request *orphans = take_due(pipe, INT64_MAX);
+    pending *orphans = take_due(pipe, INT64_MAX);
     pthread_mutex_unlock(&pipe->mutex);
 
     tess_status why = tess_grpc_status(pipe->address, self->code, self->details);
@@ -220,10 +220,10 @@ static void send_remotely(tess_pipe *pipe, const tess_frame *frame) {
     tess_stream_unref(stream);
 }
 
-void tess_pipe_send(tess_pipe *pipe, tess_slice body, int64_t deadline_ms, tess_reply_fn fn,
+void tess_pipe_send(tess_pipe *pipe, tess_slice request, int64_t deadline_ms, tess_reply_fn fn,
                     void *arg) {
-    request *sent = g_new(request, 1);
-    *sent = (request){.fn = fn, .arg = arg, .deadline_ms = deadline_ms};
+    pending *sent = g_new(pending, 1);
+    *sent = (pending){.fn = fn, .arg = arg, .deadline_ms = deadline_ms};
     pipe->unfinished++;
     pthread_mutex_lock(&pipe->mutex);
     if (pipe->closed) {
@@ -236,12 +236,12 @@ void tess_pipe_send(tess_pipe *pipe, tess_slice body, int64_t deadline_ms, tess_
     pipe->next_expiry_ms = MIN(pipe->next_expiry_ms, deadline_ms);
     tess_pipe_route *local = choose_way(pipe);
     if (!local) {
-        send_remotely(pipe, &(tess_frame){.id = id, .body = body});
+        send_remotely(pipe, &(tess_frame){.id = id, .body = request});
         return;
     }
     pipe = g_atomic_rc_box_acquire(pipe); /* For the ticket. */
     pthread_mutex_unlock(&pipe->mutex);
-    local->handler(local->context, (tess_ticket){&pipe->local_session, id, 0}, body);
+    local->handler(local->context, (tess_ticket){&pipe->local_session, id, 0}, request);
     tess_route_leave(&local->route);
 }
 
@@ -256,16 +256,17 @@ static void wake_waiter(void *arg, tess_status status, tess_slice reply) {
     tess_latch_done(&waiting->latch, status);
 }
 
-tess_status tess_pipe_call(tess_pipe *pipe, tess_slice body, int64_t deadline_ms, tess_buf *reply) {
+tess_status tess_pipe_call(tess_pipe *pipe, tess_slice request, int64_t deadline_ms,
+                           tess_buf *reply) {
     waiter waiting = {.reply = reply};
     tess_latch_init(&waiting.latch, 1);
-    tess_pipe_send(pipe, body, deadline_ms, wake_waiter, &waiting);
+    tess_pipe_send(pipe, request, deadline_ms, wake_waiter, &waiting);
     return tess_latch_wait(&waiting.latch);
 }
 
 static void expire(tess_pipe *pipe, int64_t now_ms) {
     pthread_mutex_lock(&pipe->mutex);
-    request *due = pipe->next_expiry_ms <= now_ms ? take_due(pipe, now_ms) : NULL;
+    pending *due = pipe->next_expiry_ms <= now_ms ? take_due(pipe, now_ms) : NULL;
     if (due && pipe->remote && pipe->remote->stream.unsent_bytes > STALE_BACKLOG_MAX_BYTES)
         grpc_call_cancel(pipe->remote->stream.call, NULL);
     pthread_mutex_unlock(&pipe->mutex);
@@ -310,7 +311,7 @@ void tess_pipe_close(tess_pipe *pipe) {
 
     pthread_mutex_lock(&pipe->mutex);
     pipe->closed = true;
-    request *abandoned = take_due(pipe, INT64_MAX);
+    pending *abandoned = take_due(pipe, INT64_MAX);
     if (pipe->remote) grpc_call_cancel(pipe->remote->stream.call, NULL);
     pthread_mutex_unlock(&pipe->mutex);
     fail_all(pipe, abandoned, tess_error(TESS_CANCELLED, "the pipe is closed"));

@@ -54,4 +54,5 @@ tess_channel *tess_channel_shared(tess_rpc *rpc, const char *address);
 grpc_call *tess_channel_call(tess_rpc *rpc, tess_channel *channel, const char *path,
                              gpr_timespec deadline);
 
-void tess_pipes_expire(void *rpc); /* Fails the requests whose time is up. */
+/* Fails the requests whose time is up. Takes the tess_rpc. */
+void tess_pipes_expire(void *arg);
