@@ -1,7 +1,8 @@
 #include "master/orders.h"
 
 enum {
-    ORDER_TIMEOUT_MS = 24 * 60 * 60 * 1000, /* A compaction takes what it takes. */
+    ORDER_TIMEOUT_MS = 24 * 60 * 60 * 1000, /* A compaction or a replay takes what it takes. */
+    RELEASE_TIMEOUT_MS = 30000,             /* The table's other regions are paused meanwhile. */
     SENDERS_MAX = 32,
     RETRY_MS = 10,
     PATIENCE_MS = 30000, /* With regions that have no working owner. */
@@ -71,10 +72,12 @@ void tess_order_send(tess_order *order) {
     request.n_regions = order->regions->len;
 
     TESS_AUTO_MESSAGE Tess__OrderReply *reply = NULL;
+    int64_t timeout_ms =
+        order->kind == TESS__ORDER__KIND__RELEASE ? RELEASE_TIMEOUT_MS : ORDER_TIMEOUT_MS;
     tess_status_free(order->failure);
     order->failure = tess_rpc_invoke_on(
         &(tess_callee){order->master->catalog.env->rpc, order->address, order->calls, 0},
-        TESS_METHOD(owner, "Obey"), &request, ORDER_TIMEOUT_MS, &reply);
+        TESS_METHOD(owner, "Obey"), &request, timeout_ms, &reply);
     if (!reply) return;
     for (size_t i = 0; i < reply->n_done; i++)
         g_hash_table_add(order->done, GSIZE_TO_POINTER(reply->done[i]));
