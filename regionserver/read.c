@@ -1,6 +1,6 @@
 /* A read is first tried on the thread that received it. If that would block, or the read is a long
  * scan, it goes to a worker. */
-#include "storage/read.h"
+#include "storage/row_cache.h"
 
 #include "regionserver/region.h"
 
@@ -39,7 +39,8 @@ static bool answer(tess_region *region, tess_ticket ticket, const tess_read_requ
     tess_buf reply = {0};
     tess_buf_reserve(&reply, SMALL_REPLY_BYTES);
     tess_status st = take_view(region, &view, &options.now_us);
-    if (tess_ok(st)) st = tess_view_read(view, &options, request, &reply);
+    if (tess_ok(st))
+        st = tess_view_read_cached(view, region->server->row_cache, &options, request, &reply);
     tess_view_unref(view);
 
     bool answered = st.code != TESS_WOULD_BLOCK;

@@ -18,7 +18,7 @@ enum {
 /* Of `memory`, after this much for code, stacks and gRPC. The rest is for the buffers of the log,
  * the block server, flushes and compactions, and for what the allocator has yet to give back. */
 #define FIXED_BYTES (64 * TESS_MIB)
-enum { MEMTABLE_PERCENT = 32, CACHE_PERCENT = 40, REQUEST_PERCENT = 3 };
+enum { MEMTABLE_PERCENT = 32, CACHE_PERCENT = 32, ROW_CACHE_PERCENT = 8, REQUEST_PERCENT = 3 };
 
 static size_t share_of_memory(const tess_node_env *env, size_t percent) {
     return (env->settings->memory - FIXED_BYTES) / 100 * percent;
@@ -196,6 +196,7 @@ tess_region_server *tess_region_server_new(const tess_node_env *env, tess_block_
                                                    .node_dir = env->dir,
                                                    .disk = env->disk});
     server->cache = tess_block_cache_new(share_of_memory(env, CACHE_PERCENT));
+    server->row_cache = tess_block_cache_new(share_of_memory(env, ROW_CACHE_PERCENT));
     server->memtable_budget_bytes = share_of_memory(env, MEMTABLE_PERCENT);
     server->readers = tess_pool_new("reader", cores * READERS_PER_CORE);
     server->flushers = tess_pool_new("flusher", CLAMP(cores / 2, 2, 4));
@@ -233,6 +234,7 @@ void tess_region_server_free(tess_region_server *server) {
     tess_ticker_stop(server->housekeeper);
     g_hash_table_unref(server->regions);
     tess_block_cache_free(server->cache);
+    tess_block_cache_free(server->row_cache);
     tess_dfs_free(server->dfs);
     g_free(server);
 }

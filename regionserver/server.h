@@ -16,7 +16,7 @@ struct tess_region_server {
     tess_block_server *blocks;
     uint64_t node_id;
     tess_dfs *dfs;
-    tess_block_cache *cache;
+    tess_block_cache *cache, *row_cache;
     atomic_uint_fast64_t last_cache_key;
     tess_pool *readers, *flushers, *compactors;
     tess_ticker *membership, *housekeeper;

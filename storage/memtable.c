@@ -51,6 +51,7 @@ static void note_family(tess_memtable *memtable, uint32_t family_id) {
 }
 
 static void apply_edits(tess_memtable *memtable, tess_row *row, tess_slice edits) {
+    atomic_store_explicit(&row->last_write, memtable->writer.number, memory_order_release);
     edits = tess_arena_copy(memtable->writer.arena, edits);
     for (int64_t noted_id = -1; edits.len;) {
         tess_edit edit;
@@ -97,6 +98,13 @@ void tess_memtable_publish(tess_memtable *memtable, uint64_t through_number) {
     if (through_number > memtable->published)
         atomic_store_explicit(&memtable->published, MIN(through_number, entered),
                               memory_order_release);
+}
+
+bool tess_memtable_last_write(const tess_memtable *memtable, tess_slice row, uint64_t hash,
+                              uint32_t *number) {
+    const tess_row *found = tess_row_index_find(&memtable->rows, row, hash);
+    *number = found ? found->last_write : 0;
+    return *number <= memtable->published;
 }
 
 size_t tess_memtable_bytes(const tess_memtable *memtable) {

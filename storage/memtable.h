@@ -21,5 +21,10 @@ void tess_memtable_unref(tess_memtable *memtable); /* Accepts NULL. */
 uint64_t tess_memtable_add(tess_memtable *memtable, tess_slice row, tess_slice edits);
 void tess_memtable_publish(tess_memtable *memtable, uint64_t through_number);
 
+/* Gives the number of the row's latest write, or 0, and says whether that is published. `hash` is
+ * tess_hash(row). */
+bool tess_memtable_last_write(const tess_memtable *memtable, tess_slice row, uint64_t hash,
+                              uint32_t *number);
+
 size_t tess_memtable_bytes(const tess_memtable *memtable); /* All its heap; 0 while it is empty. */
 bool tess_memtable_has_family(const tess_memtable *memtable, uint32_t family_id);

@@ -14,6 +14,7 @@ typedef _Atomic(tess_row *) tess_row_link;
 
 struct tess_row {
     tess_row_tree tree;
+    _Atomic uint32_t last_write;
     uint32_t hash;
     uint32_t key_len : 24, levels : 8;
     tess_row_link next[]; /* One for each level; the key follows. */

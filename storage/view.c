@@ -2,6 +2,7 @@
 
 #include <glib.h>
 
+#include "base/hash.h"
 #include "storage/view_layers.h"
 
 enum { CHUNK_BYTES = 16 * 1024 };
@@ -31,6 +32,7 @@ static void add_family(tess_view *view, const tess_view_parts *parts, const Tess
 tess_view *tess_view_new(const tess_view_parts *parts) {
     const Tess__Table *table = tess_schema_table(parts->schema);
     tess_view *view = allocate_view(parts->n_memtables);
+    view->id = tess_random_id();
     view->schema = tess_schema_ref(parts->schema);
     view->arena = tess_arena_new(CHUNK_BYTES);
     view->range = copy_range(view->arena, parts->range);
@@ -48,6 +50,7 @@ tess_view *tess_view_with(const tess_view *view, tess_memtable *newest) {
     tess_view *taller = allocate_view(view->n_memtables + 1);
     *taller = *view;
     taller->owner = tess_view_ref(view->owner ? view->owner : (tess_view *)view);
+    taller->id = tess_random_id();
     taller->n_memtables++;
     taller->memtables[0] = tess_memtable_ref(newest);
     for (size_t i = 0; i < view->n_memtables; i++)

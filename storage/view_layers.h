@@ -18,6 +18,7 @@ typedef struct {
 } tess_view_family;
 
 struct tess_view {
+    uint64_t id; /* Random. It names the view in the row cache. */
     tess_schema *schema;
     tess_range range;
     tess_view_family *families; /* In name order, so the token family is the first. */
